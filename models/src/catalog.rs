@@ -1,0 +1,82 @@
+//! The names that scenarios use: presets, facts and moments.
+
+use riftsim_sim::fact::{self, FactSpec, FactType, Subject};
+use riftsim_sim::{Preset, PresetKind};
+
+macro_rules! preset {
+    ($kind:ident $name:literal, $extends:expr, $summary:literal) => {
+        Preset {
+            name: $name,
+            kind: PresetKind::$kind,
+            summary: $summary,
+            extends: $extends,
+            settings: include_str!(concat!("../presets/", $name, ".toml")),
+        }
+    };
+}
+
+pub const PRESETS: &[Preset] = &[
+    preset!(Site "full", Some("solr-hardened"), "solr-hardened, with gossip deciding who is live"),
+    preset!(Site "solr-8.7", None, "SolrCloud 8.7 with shard terms, flaws included"),
+    preset!(Site "solr-hardened", Some("solr-8.7"), "SolrCloud changed to keep every acknowledged write"),
+    preset!(Link "xdr-4", None, "Aerospike XDR before 5.0: a digest log and last ship times"),
+    preset!(Link "xdr-hardened", Some("xdr-4"), "XDR changed to converge: watermarks and stamps"),
+];
+
+pub const TERM: &str = "term";
+pub const COUNT: &str = "count";
+pub const OVERSEER: &str = "overseer";
+pub const MEMBERS: &str = "members";
+pub const UNREACHABLE: &str = "unreachable";
+pub const LINK_STATE: &str = "link_state";
+
+pub const REPLICA_STATES: [&str; 4] = ["recovery-failed", "down", "recovering", fact::ACTIVE];
+pub const LINK_STATES: [&str; 3] = ["cluster-up", "cluster-down", "cluster-window-ship"];
+
+const fn traced(name: &'static str, subject: Subject, value: FactType) -> FactSpec {
+    FactSpec { name, subject, value, traced: true }
+}
+
+const fn untraced(name: &'static str, subject: Subject, value: FactType) -> FactSpec {
+    FactSpec { name, subject, value, traced: false }
+}
+
+pub const FACTS: &[FactSpec] = &[
+    traced(fact::LEADS, Subject::Shard, FactType::Flag),
+    traced(fact::STATE, Subject::Shard, FactType::Word(&REPLICA_STATES)),
+    traced(TERM, Subject::Shard, FactType::Number),
+    untraced(COUNT, Subject::Shard, FactType::Number),
+    traced(OVERSEER, Subject::Node, FactType::Flag),
+    traced(fact::MASTER, Subject::Node, FactType::Node),
+    traced(MEMBERS, Subject::Node, FactType::Number),
+    traced(UNREACHABLE, Subject::Node, FactType::Nodes),
+    traced(LINK_STATE, Subject::Link, FactType::Word(&LINK_STATES)),
+    untraced(fact::BACKLOG, Subject::Link, FactType::Number),
+    untraced(fact::LAG, Subject::Link, FactType::Duration),
+];
+
+pub const SESSION_EXPIRED: &str = "session-expired";
+pub const MEMBER_DOWNED: &str = "member-downed";
+pub const ABDICATED: &str = "abdicated";
+pub const LIR_STARTED: &str = "lir-started";
+pub const RECOVERY_STARTED: &str = "recovery-started";
+pub const PEER_SYNC_SUCCEEDED: &str = "peer-sync-succeeded";
+pub const FULL_REPLICATION: &str = "full-replication";
+pub const RECOVERY_FINISHED: &str = "recovery-finished";
+pub const LINK_DOWN: &str = "link-down";
+pub const FAILED_NODE_SHIPPING: &str = "failed-node-shipping";
+pub const WINDOW_SHIPPING: &str = "window-shipping";
+
+pub const MOMENTS: &[&str] = &[
+    SESSION_EXPIRED,
+    MEMBER_DOWNED,
+    ABDICATED,
+    LIR_STARTED,
+    RECOVERY_STARTED,
+    PEER_SYNC_SUCCEEDED,
+    FULL_REPLICATION,
+    RECOVERY_FINISHED,
+    LINK_DOWN,
+    FAILED_NODE_SHIPPING,
+    WINDOW_SHIPPING,
+];

@@ -1,0 +1,375 @@
+//! Akka Cluster's gossip membership, with eskka's seed-quorum downing and abdication.
+//!
+//! This file is the life cycle: knock on the seed nodes, join, take part, and start again under a
+//! new uid when downed or cut off from a quorum.
+
+mod downing;
+mod heartbeats;
+mod membership;
+mod phi;
+mod rules;
+mod state;
+
+pub use rules::GossipRules;
+
+use super::NodeSet;
+use crate::Ctx;
+use crate::catalog::ABDICATED;
+use crate::wire::{self, DISCOVERY, Ticket};
+use downing::Downing;
+use heartbeats::Heartbeats;
+use membership::Membership;
+use riftsim_sim::{Caller, NodeId, Office, Span, SpanRange, Time};
+use state::{MemberId, State, Status, Uid};
+use std::sync::Arc;
+
+const TICK: Span = Span::secs(1);
+const SEED_NODE_TIMEOUT: Span = Span::secs(5);
+const JOIN_RETRY: Span = Span::secs(10);
+const RESTART_PAUSE: Span = Span::secs(5);
+const STARTUP_LIMIT: SpanRange = SpanRange::new(Span::secs(30), Span::secs(89));
+
+#[derive(Clone, Debug, Default)]
+pub struct Rumour {
+    state: Arc<State>,
+    seen: NodeSet,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    InitJoin,
+    Join(MemberId),
+    Gossip {
+        from: MemberId,
+        to: Uid,
+        rumour: Box<Rumour>,
+    },
+    /// Only the state's vector clock is read.
+    Clock {
+        from: MemberId,
+        of: Arc<State>,
+    },
+    Heartbeat(MemberId),
+    PingFor(MemberId),
+}
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    InitJoinAck(NodeId),
+    InitJoinNack(NodeId),
+    Welcome(MemberId, Box<Rumour>),
+    Alive(MemberId),
+    Pinged { has_answered: bool },
+}
+
+#[derive(Clone, Debug)]
+pub enum Tag {
+    Joining(Uid),
+    Heartbeat,
+    Ping { suspect: MemberId, asker: Caller },
+    Vote(Uid, Ticket),
+}
+
+#[derive(Clone, Debug)]
+pub enum Timer {
+    Tick,
+    Spread,
+    StartupLimit,
+    Vote(Ticket),
+    Restart,
+}
+
+fn set_timer(delay: Span, uid: Uid, timer: Timer, ctx: &mut Ctx) {
+    ctx.after(delay, wire::Timer::Gossip(Alarm(uid, timer)));
+}
+
+/// A timer of one life of the cluster layer.
+#[derive(Clone, Debug)]
+pub struct Alarm(Uid, Timer);
+
+#[derive(Clone)]
+struct Member {
+    membership: Membership,
+    heartbeats: Heartbeats,
+    downing: Downing,
+    is_master: bool,
+}
+
+#[derive(Clone)]
+enum Phase {
+    Knocking { since: Time, nacks: NodeSet },
+    Asking { since: Time },
+    Member(Box<Member>),
+    Restarting,
+}
+
+#[derive(Clone)]
+pub struct Gossip {
+    me: MemberId,
+    phase: Phase,
+    has_changed: bool,
+}
+
+impl Gossip {
+    pub fn start(rules: &GossipRules, ctx: &mut Ctx) -> Gossip {
+        let me = MemberId { node: ctx.node(), uid: Uid(ctx.random().below(1 << 32) as u32) };
+        let startup_limit = ctx.random().span(STARTUP_LIMIT);
+        set_timer(startup_limit, me.uid, Timer::StartupLimit, ctx);
+        set_timer(TICK, me.uid, Timer::Tick, ctx);
+        let mut gossip = Gossip { me, phase: Phase::Restarting, has_changed: false };
+        gossip.begin_knocking(rules, ctx);
+        gossip
+    }
+
+    fn membership(&self) -> Option<&Membership> {
+        match &self.phase {
+            Phase::Member(member) => Some(&member.membership),
+            _ => None,
+        }
+    }
+
+    fn membership_if_up(&self) -> Option<&Membership> {
+        self.membership().filter(|membership| membership.status().is_some_and(Status::is_up))
+    }
+
+    /// Whether [`Self::live`] may differ since this was last asked.
+    #[inline]
+    pub fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+
+    /// The members not downed, reachable or not. `None` unless this node is up.
+    pub fn live(&self) -> Option<NodeSet> {
+        let members = self.membership_if_up()?.state.members();
+        Some(members.filter(|member| member.1 != Status::Down).map(|member| member.0.node).collect())
+    }
+
+    /// The oldest member.
+    pub fn master(&self) -> Option<NodeId> {
+        self.membership_if_up().and_then(oldest).map(|id| id.node)
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.membership().map_or(0, |membership| membership.state.members().len())
+    }
+
+    pub fn unreachable(&self) -> Vec<NodeId> {
+        let all = self.membership().into_iter().flat_map(|membership| &membership.unreachable);
+        let nodes: NodeSet = all.map(|id| id.node).filter(|&node| node != self.me.node).collect();
+        nodes.iter().collect()
+    }
+
+    /// An unreachable member that nobody may down blocks convergence for good; that is no news.
+    pub fn is_spreading_news(&self) -> bool {
+        self.membership()
+            .is_some_and(|membership| membership.unreachable.is_empty() && !membership.has_converged())
+    }
+
+    pub fn on_timer(&mut self, Alarm(uid, timer): Alarm, rules: &GossipRules, ctx: &mut Ctx) {
+        match (timer, &mut self.phase) {
+            _ if uid != self.me.uid => return,
+            (Timer::Restart, _) => *self = Gossip::start(rules, ctx),
+            (_, Phase::Restarting) => return,
+            (Timer::Tick, _) => {
+                set_timer(TICK, uid, Timer::Tick, ctx);
+                self.tick(rules, ctx);
+            }
+            (Timer::StartupLimit, _) => {
+                if self.membership_if_up().is_none() {
+                    ctx.note(DISCOVERY, || "has not come up in time, and starts again".to_owned());
+                    self.restart(ctx);
+                }
+            }
+            (Timer::Spread, Phase::Member(member)) => member.membership.spread(ctx),
+            (Timer::Vote(ticket), Phase::Member(member)) => {
+                member.downing.on_timer(ticket, &mut member.membership, rules, ctx)
+            }
+            _ => {}
+        }
+        self.review(rules, ctx);
+    }
+
+    fn tick(&mut self, rules: &GossipRules, ctx: &mut Ctx) {
+        let is_first_seed = rules.seed_nodes[0] == self.me.node;
+        match &mut self.phase {
+            Phase::Knocking { since, .. } if ctx.now() - *since < SEED_NODE_TIMEOUT => {
+                if is_first_seed {
+                    self.knock(rules, ctx);
+                }
+            }
+            Phase::Knocking { .. } if is_first_seed => self.found_cluster(ctx),
+            Phase::Asking { since } if ctx.now() - *since < JOIN_RETRY => {}
+            Phase::Knocking { .. } | Phase::Asking { .. } => self.begin_knocking(rules, ctx),
+            Phase::Member(member) => {
+                let Member { membership, heartbeats, .. } = &mut **member;
+                heartbeats.tick(membership, rules.detector, ctx);
+                membership.lead(rules);
+                membership.spread(ctx);
+                if membership.is_news() {
+                    (1..3).for_each(|third| set_timer(TICK * third / 3, self.me.uid, Timer::Spread, ctx));
+                }
+                if rules.downing && lacks_quorum(membership, rules) {
+                    ctx.announce(DISCOVERY, ABDICATED, || {
+                        format!("fewer than {} voters are up and reachable", rules.quorum())
+                    });
+                    self.restart(ctx);
+                }
+            }
+            Phase::Restarting => {}
+        }
+    }
+
+    pub fn on_call(&mut self, caller: Caller, message: Message, rules: &GossipRules, ctx: &mut Ctx) {
+        let Phase::Member(member) = &mut self.phase else {
+            if let (Message::InitJoin, Phase::Knocking { .. } | Phase::Asking { .. }) = (message, &self.phase)
+            {
+                ctx.reply(caller, Reply::InitJoinNack(self.me.node));
+            }
+            return;
+        };
+        let membership = &mut member.membership;
+        match message {
+            Message::Heartbeat(from) if rules.quarantine && membership.removed.contains(&from) => {}
+            Message::Heartbeat(_) => ctx.reply(caller, Reply::Alive(self.me)),
+            Message::InitJoin => ctx.reply(caller, Reply::InitJoinAck(self.me.node)),
+            Message::Join(joiner) => {
+                if membership.admit(joiner, ctx) {
+                    ctx.reply(caller, Reply::Welcome(self.me, Box::new(membership.rumour())));
+                }
+                self.review(rules, ctx);
+            }
+            Message::PingFor(suspect) => {
+                ctx.call(
+                    suspect.node,
+                    Message::Heartbeat(self.me),
+                    rules.ping_timeout,
+                    Tag::Ping { suspect, asker: caller },
+                );
+            }
+            Message::Gossip { .. } | Message::Clock { .. } => unreachable!("gossip has no reply"),
+        }
+    }
+
+    pub fn on_message(&mut self, message: Message, rules: &GossipRules, ctx: &mut Ctx) {
+        let Phase::Member(member) = &mut self.phase else { return };
+        match message {
+            Message::Gossip { from, to, rumour } if to == self.me.uid => {
+                member.membership.on_gossip(from, *rumour, ctx)
+            }
+            Message::Clock { from, of } => member.membership.on_clock(from, &of, ctx),
+            _ => {}
+        }
+        self.review(rules, ctx);
+    }
+
+    /// A call that failed has no reply.
+    pub fn on_reply(&mut self, tag: Tag, reply: Option<Reply>, rules: &GossipRules, ctx: &mut Ctx) {
+        match (tag, reply, &mut self.phase) {
+            (Tag::Heartbeat, Some(Reply::Alive(from)), Phase::Member(member)) => {
+                member.heartbeats.heard(from, rules.detector, ctx.now())
+            }
+            (Tag::Ping { suspect, asker }, reply, _) => {
+                ctx.reply(
+                    asker,
+                    Reply::Pinged { has_answered: matches!(reply, Some(Reply::Alive(id)) if id == suspect) },
+                );
+            }
+            (Tag::Joining(uid) | Tag::Vote(uid, _), ..) if uid != self.me.uid => {}
+            (Tag::Vote(_, ticket), Some(Reply::Pinged { has_answered: false }), Phase::Member(member)) => {
+                member.downing.count_failed_ping(ticket)
+            }
+            (_, Some(Reply::InitJoinAck(seed)), Phase::Knocking { .. }) => {
+                self.phase = Phase::Asking { since: ctx.now() };
+                ctx.call(seed, Message::Join(self.me), JOIN_RETRY, Tag::Joining(self.me.uid));
+            }
+            (_, Some(Reply::InitJoinNack(seed)), Phase::Knocking { nacks, .. }) => {
+                nacks.insert(seed);
+                if rules.seed_nodes[0] == self.me.node
+                    && rules.seed_nodes[1..].iter().all(|&seed| nacks.contains(seed))
+                {
+                    self.found_cluster(ctx);
+                    self.review(rules, ctx);
+                }
+            }
+            (_, Some(Reply::Welcome(from, rumour)), Phase::Asking { .. }) => {
+                let membership = Membership::new(self.me, *rumour);
+                membership.tell(from, ctx);
+                self.become_member(membership);
+                self.review(rules, ctx);
+            }
+            _ => {}
+        }
+    }
+
+    fn begin_knocking(&mut self, rules: &GossipRules, ctx: &mut Ctx) {
+        self.phase = Phase::Knocking { since: ctx.now(), nacks: NodeSet::default() };
+        self.knock(rules, ctx);
+    }
+
+    fn knock(&self, rules: &GossipRules, ctx: &mut Ctx) {
+        for &seed in rules.seed_nodes.iter().filter(|&&seed| seed != self.me.node) {
+            ctx.call(seed, Message::InitJoin, SEED_NODE_TIMEOUT, Tag::Joining(self.me.uid));
+        }
+    }
+
+    fn found_cluster(&mut self, ctx: &mut Ctx) {
+        ctx.note(DISCOVERY, || "finds no cluster, and founds one".to_owned());
+        let mut membership = Membership::new(self.me, Rumour::default());
+        membership.change(|state| state.set_status(self.me, Status::Joining));
+        self.become_member(membership);
+    }
+
+    fn become_member(&mut self, membership: Membership) {
+        let member = Member {
+            membership,
+            heartbeats: Heartbeats::default(),
+            downing: Downing::default(),
+            is_master: false,
+        };
+        self.phase = Phase::Member(Box::new(member));
+    }
+
+    fn restart(&mut self, ctx: &mut Ctx) {
+        (self.phase, self.has_changed) = (Phase::Restarting, true);
+        set_timer(RESTART_PAUSE, self.me.uid, Timer::Restart, ctx);
+    }
+
+    /// Acts on any change to the state.
+    #[inline]
+    fn review(&mut self, rules: &GossipRules, ctx: &mut Ctx) {
+        let Phase::Member(member) = &mut self.phase else { return };
+        if !std::mem::take(&mut member.membership.has_changed) {
+            return;
+        }
+        self.has_changed = true;
+        if member.membership.status().is_none_or(|status| status == Status::Down) {
+            ctx.note(DISCOVERY, || "learns that it was downed, and starts again".to_owned());
+            return self.restart(ctx);
+        }
+        member.heartbeats.retarget(&member.membership, ctx.now());
+        member.downing.review(&member.membership, rules, ctx);
+        let was_master =
+            std::mem::replace(&mut member.is_master, oldest(&member.membership) == Some(self.me));
+        if member.is_master && !was_master {
+            ctx.elected(Office::Master);
+        }
+    }
+}
+
+fn oldest(membership: &Membership) -> Option<MemberId> {
+    membership
+        .state
+        .members()
+        .filter(|member| member.1.is_up())
+        .min_by_key(|&(id, status)| (status, id))
+        .map(|member| member.0)
+}
+
+fn lacks_quorum(membership: &Membership, rules: &GossipRules) -> bool {
+    let is_reachable = |id: MemberId| id == membership.me || !membership.unreachable.contains(&id);
+    let voters = membership
+        .state
+        .members()
+        .filter(|&(id, status)| status.is_up() && rules.is_voter(id.node) && is_reachable(id));
+    membership.status().is_some_and(Status::is_up) && voters.count() < rules.quorum()
+}

@@ -1,0 +1,65 @@
+//! What every part of a data node may use: its settings, its session and its cached view.
+
+use super::rules::Rules;
+use super::state::{ClusterState, StateChange};
+use crate::Ctx;
+use crate::discovery::NodeSet;
+use crate::storage::Doc;
+use crate::zookeeper::{Awaiter, Data, Folder, Name, Session, Write};
+use riftsim_sim::{NodeId, ShardId, Site, SiteId, Topology};
+use std::sync::Arc;
+
+/// Something that happened in a replica, which the node passes on to its links.
+#[derive(Clone, Copy)]
+pub enum ReplicaEvent {
+    /// As the leader, or on the word of that leader.
+    Took {
+        shard: ShardId,
+        doc: Doc,
+        leader: NodeId,
+    },
+    /// More of the leader's writes are on every copy that is in step.
+    Stabilised(ShardId),
+    Elected(ShardId),
+    Deposed(ShardId),
+}
+
+#[derive(Clone)]
+pub struct Env {
+    pub rules: Arc<Rules>,
+    pub topology: Arc<Topology>,
+    pub site_id: SiteId,
+    pub session: Session,
+    /// Whether the node has announced itself in its current session.
+    pub is_registered: bool,
+    /// Absent while gossip does not count this node as up.
+    pub live: Option<NodeSet>,
+    pub state: Arc<ClusterState>,
+    pub events: Vec<ReplicaEvent>,
+}
+
+impl Env {
+    #[inline]
+    pub fn site(&self) -> &Site {
+        self.topology.site(self.site_id)
+    }
+
+    #[inline]
+    pub fn is_live(&self, node: NodeId) -> bool {
+        self.live.as_ref().is_some_and(|live| live.contains(node))
+    }
+
+    /// The marked leader, if it is live. A crash leaves the mark behind.
+    #[inline]
+    pub fn leader(&self, shard: ShardId) -> Option<NodeId> {
+        self.state.leader(shard).filter(|&leader| self.is_live(leader))
+    }
+
+    /// Queues a change for the Overseer, provided that `guard` holds.
+    pub fn publish(&mut self, change: StateChange, guard: Option<Write>, ctx: &mut Ctx) {
+        let (folder, data) = (Folder::OverseerQueue, Data::StateChange(change));
+        let enqueue =
+            Write::Create { folder, name: Name::default(), data, is_ephemeral: false, is_sequential: true };
+        self.session.write(guard.into_iter().chain([enqueue]).collect(), Awaiter::Nobody, ctx);
+    }
+}

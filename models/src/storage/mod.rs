@@ -1,0 +1,311 @@
+//! One replica's documents and transaction log.
+
+mod doc;
+mod rules;
+
+pub use doc::{Body, Doc, DocId, Epoch, Fingerprint, Slot, Version};
+pub use rules::{StorageRules, SyncLevel, Versioning};
+
+use crate::Ctx;
+use crate::wire::Timer;
+use indexmap::IndexMap;
+use riftsim_sim::{Journal, Key, Loss, Position, ShardId, StoreEffect, Value};
+use rustc_hash::FxBuildHasher;
+use std::collections::VecDeque;
+
+/// The log's 64 KiB process buffer, at 256 bytes a record.
+const BUFFERED_RECORDS_MAX: u64 = 256;
+
+type Docs = IndexMap<DocId, Doc, FxBuildHasher>;
+
+/// A committed index on its way to another replica.
+#[derive(Clone)]
+pub struct Snapshot {
+    docs: Docs,
+    preloaded: u64,
+}
+
+impl Snapshot {
+    pub fn len(&self) -> u64 {
+        self.docs.len() as u64 + self.preloaded
+    }
+}
+
+impl std::fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} documents", self.len())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum LogRecord {
+    Update(Doc),
+    Commit,
+}
+
+impl LogRecord {
+    fn doc(&self) -> Option<&Doc> {
+        match self {
+            LogRecord::Update(doc) => Some(doc),
+            LogRecord::Commit => None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    shard: ShardId,
+    rules: StorageRules,
+    /// The index as the running process sees it, uncommitted changes included.
+    docs: Docs,
+    /// Documents that only count: they cost time to copy, and no memory.
+    preloaded: u64,
+    /// What each change since the last commit replaced: the way back to the index on disk.
+    undo: Vec<(DocId, Option<Doc>)>,
+    log: Journal<LogRecord>,
+    committed: Position,
+    /// Oldest first, when their number is limited.
+    tombstones: VecDeque<(DocId, Version)>,
+    /// The counter slots in use.
+    slots: Vec<Slot>,
+    highest: Version,
+    is_commit_scheduled: bool,
+}
+
+impl Store {
+    pub fn new(shard: ShardId, rules: StorageRules, preloaded: u64) -> Store {
+        Store {
+            shard,
+            rules,
+            docs: Docs::default(),
+            preloaded,
+            undo: Vec::new(),
+            log: Journal::default(),
+            committed: Position::default(),
+            tombstones: VecDeque::new(),
+            slots: vec![Slot::SHARED],
+            highest: Version::default(),
+            is_commit_scheduled: false,
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, id: DocId) -> Option<&Doc> {
+        self.docs.get(&id)
+    }
+
+    pub fn docs(&self) -> impl Iterator<Item = &Doc> {
+        self.docs.values()
+    }
+
+    pub fn highest(&self) -> Version {
+        self.highest
+    }
+
+    pub fn value(&self, key: Key) -> Option<Value> {
+        let parts = self.slots.iter().filter_map(|&slot| self.get(DocId(key, slot))?.value());
+        parts.reduce(|sum, part| match (sum, part) {
+            (Value::Count(sum), Value::Count(part)) => Value::Count(sum + part),
+            _ => sum,
+        })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.preloaded + self.contents().count() as u64
+    }
+
+    pub fn contents(&self) -> impl Iterator<Item = (Key, Value)> {
+        self.docs().filter_map(|doc| {
+            if !doc.key.is_counter() {
+                return Some((doc.key, doc.value()?));
+            }
+            let first_slot = self.slots.iter().find(|&&slot| self.get(DocId(doc.key, slot)).is_some());
+            self.value(doc.key).filter(|_| first_slot == Some(&doc.slot)).map(|value| (doc.key, value))
+        })
+    }
+
+    /// Applies a change whatever was there before, as a leader does.
+    #[inline]
+    pub fn apply(&mut self, doc: Doc, reason: &'static str, ctx: &mut Ctx) {
+        self.index(doc);
+        self.log.append(LogRecord::Update(doc));
+        if self.log.end().0 - self.log.flushed().0 >= BUFFERED_RECORDS_MAX {
+            self.log.flush();
+        }
+        if !std::mem::replace(&mut self.is_commit_scheduled, true) {
+            ctx.after(self.rules.auto_commit, Timer::AutoCommit(self.shard));
+        }
+        ctx.stored(StoreEffect::Applied, doc.key, doc.operation, reason);
+    }
+
+    /// Applies a change under the follower's rule: only if it is newer than what is known.
+    #[inline]
+    pub fn apply_if_newer(&mut self, doc: Doc, reason: &'static str, ctx: &mut Ctx) {
+        if doc.version <= self.highest && self.get(doc.id()).is_some_and(|known| known.version >= doc.version)
+        {
+            ctx.stored(StoreEffect::Dropped, doc.key, doc.operation, "the version held is at least as high");
+        } else {
+            self.apply(doc, reason, ctx);
+        }
+    }
+
+    #[inline]
+    fn index(&mut self, doc: Doc) {
+        self.undo.push((doc.id(), self.docs.insert(doc.id(), doc)));
+        self.highest = self.highest.max(doc.version);
+        if doc.slot != Slot::SHARED && !self.slots.contains(&doc.slot) {
+            self.slots.push(doc.slot);
+        }
+        if let (Body::Deleted, Some(limit)) = (doc.body, self.rules.tombstones) {
+            self.tombstones.push_back((doc.id(), doc.version));
+            if self.tombstones.len() > limit
+                && let Some((id, version)) = self.tombstones.pop_front()
+                && self.get(id).is_some_and(|held| held.version == version)
+            {
+                self.docs.swap_remove(&id);
+            }
+        }
+    }
+
+    /// Ends a request. If it must also wait for a sync, returns the position to pass to `synced`.
+    #[inline]
+    pub fn end_request(&mut self) -> Option<Position> {
+        if self.rules.sync != SyncLevel::None {
+            self.log.flush();
+        }
+        (self.rules.sync == SyncLevel::Fsync).then(|| self.log.end())
+    }
+
+    #[inline]
+    pub fn synced(&mut self, position: Position) {
+        self.log.sync_to(position);
+    }
+
+    pub fn uncommitted(&self) -> u64 {
+        self.undo.len() as u64
+    }
+
+    pub fn auto_commit(&mut self) {
+        self.is_commit_scheduled = false;
+        self.commit();
+    }
+
+    /// A hard commit: the index reaches the disk, and the log before it is only history.
+    pub fn commit(&mut self) {
+        if !self.undo.is_empty() {
+            self.undo.clear();
+            self.log.append(LogRecord::Commit);
+            self.committed = self.log.end();
+            self.log.sync_to(self.committed);
+            self.log
+                .discard_before(Position(self.committed.0.saturating_sub(self.rules.records_kept as u64)));
+        }
+    }
+
+    /// The updates among the last `records` log records, newest first. Commits use up records.
+    pub fn recent(&self, records: usize) -> impl Iterator<Item = &Doc> {
+        self.log.since(self.log.start()).rev().take(records).filter_map(LogRecord::doc)
+    }
+
+    /// Covers versions up to `limit`.
+    pub fn fingerprint(&self, limit: Version) -> Fingerprint {
+        let covered = self.docs().filter(|doc| doc.version <= limit && self.is_in_index(doc));
+        covered.fold(Fingerprint::of_preloaded(self.preloaded), |print, doc| print.with(doc.version))
+    }
+
+    fn is_in_index(&self, doc: &Doc) -> bool {
+        doc.body != Body::Deleted || self.rules.tombstones.is_none()
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.commit();
+        let mut docs = self.docs.clone();
+        if self.rules.tombstones.is_some() {
+            docs.retain(|_, doc| self.is_in_index(doc));
+        }
+        Snapshot { docs, preloaded: self.preloaded }
+    }
+
+    /// Replaces the index with a copy of the leader's.
+    pub fn install(&mut self, Snapshot { docs, preloaded }: Snapshot, reset_log: bool, ctx: &mut Ctx) {
+        self.commit();
+        if reset_log {
+            self.log.discard_before(self.log.end());
+        }
+        let replaced = std::mem::replace(&mut self.docs, docs);
+        self.preloaded = preloaded;
+        self.tombstones.clear();
+        self.take_stock();
+        if ctx.is_traced() {
+            for doc in replaced.values().filter(|doc| self.is_in_index(doc) && !holds(&self.docs, doc)) {
+                ctx.stored(
+                    StoreEffect::Erased,
+                    doc.key,
+                    doc.operation,
+                    "replaced by a full copy of the leader's index",
+                );
+            }
+            for doc in self.docs().filter(|doc| !holds(&replaced, doc)) {
+                ctx.stored(
+                    StoreEffect::Applied,
+                    doc.key,
+                    doc.operation,
+                    "in a full copy of the leader's index",
+                );
+            }
+        }
+    }
+
+    /// Leaves what the next process will have once it has replayed the log.
+    pub fn lose(&mut self, loss: Loss, ctx: &mut Ctx) {
+        self.is_commit_scheduled = false;
+        if loss == Loss::Everything {
+            self.docs()
+                .for_each(|doc| ctx.stored(StoreEffect::Erased, doc.key, doc.operation, "the disk was lost"));
+            return;
+        }
+        let mut logged: Vec<Doc> =
+            self.log.since(self.committed).filter_map(LogRecord::doc).copied().collect();
+        self.log.lose(loss);
+        let reason = if loss == Loss::ProcessBuffer {
+            "it was only in the process's buffer"
+        } else {
+            "it had not been synced"
+        };
+        for doc in logged.split_off(self.log.since(self.committed).len()) {
+            ctx.stored(StoreEffect::Erased, doc.key, doc.operation, reason);
+        }
+        while let Some((id, replaced)) = self.undo.pop() {
+            match replaced {
+                Some(doc) => self.docs.insert(id, doc),
+                None => self.docs.swap_remove(&id),
+            };
+        }
+        if self.rules.tombstones.is_some() {
+            // They were in memory; only those still in the log come back.
+            let remembered: Vec<_> = self
+                .recent(usize::MAX)
+                .filter(|doc| doc.body == Body::Deleted)
+                .map(|doc| doc.version)
+                .collect();
+            self.tombstones.retain(|tombstone| remembered.contains(&tombstone.1));
+            self.docs.retain(|_, doc| doc.body != Body::Deleted || remembered.contains(&doc.version));
+        }
+        self.take_stock();
+        logged.into_iter().for_each(|doc| self.index(doc));
+    }
+
+    fn take_stock(&mut self) {
+        self.highest = Version::default();
+        for doc in self.docs.values() {
+            self.highest = self.highest.max(doc.version);
+            if !self.slots.contains(&doc.slot) {
+                self.slots.push(doc.slot);
+            }
+        }
+    }
+}
+
+fn holds(docs: &Docs, doc: &Doc) -> bool {
+    docs.get(&doc.id()).is_some_and(|held| held.version == doc.version)
+}

@@ -1,0 +1,80 @@
+//! A scenario's result for the terminal.
+
+use crate::printable;
+use riftsim_sim::{Standing, Summary, Verdict, Writes};
+use std::io::{self, Write};
+use std::time::Duration;
+use thousands::Separable;
+
+const INDENT: &str = "      ";
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number.separate_with_commas(), if number == 1 { "" } else { "s" })
+}
+
+pub fn write_summary(mut out: impl Write, summary: &Summary) -> io::Result<()> {
+    let verdict = if summary.verdict == Verdict::Pass { "PASS" } else { "FAIL" };
+    let heading = [summary.name.as_str(), &summary.title].into_iter().filter(|part| !part.is_empty());
+    writeln!(out, "{verdict}  {}", printable(&heading.collect::<Vec<_>>().join(": ")))?;
+
+    let (runs, faults, messages) =
+        (count(summary.runs, "run"), count(summary.faults, "fault"), count(summary.messages, "message"));
+    let simulated = match summary.simulated_seconds {
+        seconds @ ..7_200.0 => format!("{:.1} minutes", seconds / 60.0),
+        seconds => format!("{:.1} hours", seconds / 3_600.0),
+    };
+    writeln!(out, "{INDENT}{runs}, {simulated} simulated, {faults}, {messages}, digest {}", summary.digest)?;
+    if let Writes { attempted: attempted @ 1.., acknowledged, lost } = summary.writes {
+        let share = acknowledged * 100 / attempted;
+        let (acknowledged, lost) = (acknowledged.separate_with_commas(), lost.separate_with_commas());
+        writeln!(
+            out,
+            "{INDENT}{}: {acknowledged} acknowledged ({share}%), {lost} of those lost",
+            count(attempted, "write")
+        )?;
+    }
+    let reached = summary.moments.iter().filter(|moment| *moment.1 > 0);
+    let reached: Vec<_> =
+        reached.map(|(moment, times)| format!("{moment} {}", times.separate_with_commas())).collect();
+    for (line, label) in reached.chunks(4).zip(std::iter::once("reached:").chain(std::iter::repeat(""))) {
+        writeln!(out, "{INDENT}{label:8} {}", line.join(", "))?;
+    }
+    if summary.scripts_cut_short > 0 {
+        writeln!(
+            out,
+            "{INDENT}in {}, a step gave up waiting and ended the script",
+            count(summary.scripts_cut_short, "run")
+        )?;
+    }
+
+    for breach in &summary.violations {
+        let standing = match breach.standing {
+            Standing::Unexpected => "",
+            Standing::Expected => ", as expected",
+            Standing::Tolerated => ", which is tolerated",
+        };
+        writeln!(
+            out,
+            "\n{INDENT}{} broke in {} of {runs}{standing}",
+            breach.invariant,
+            breach.runs.separate_with_commas()
+        )?;
+        writeln!(out, "{INDENT}  seed {}: {}", breach.first_seed, printable(&breach.detail))?;
+        writeln!(out, "{INDENT}  {}", breach.replay)?;
+    }
+    for unmet in &summary.unmet {
+        writeln!(out, "\n{INDENT}not met: {unmet}")?;
+    }
+    writeln!(out)
+}
+
+pub fn write_totals(mut out: impl Write, summaries: &[Summary], wall: Duration) -> io::Result<()> {
+    let passed = summaries.iter().filter(|summary| summary.verdict == Verdict::Pass).count();
+    let runs = count(summaries.iter().map(|summary| summary.runs).sum(), "run");
+    writeln!(
+        out,
+        "{passed} of {} passed: {runs} in {:.2}s",
+        count(summaries.len() as u64, "scenario"),
+        wall.as_secs_f64()
+    )
+}

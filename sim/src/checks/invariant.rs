@@ -1,0 +1,57 @@
+//! The promises that a run can break.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Invariant {
+    /// The model or the engine panicked. It cannot be expected or tolerated.
+    Panic,
+    NoLostWrite,
+    NoPhantomWrite,
+    NoResurrection,
+    NoDoubleApply,
+    ReplicasConverge,
+    SitesConverge,
+    Recovers,
+    Expectation,
+    SingleLeader,
+    NoStaleRead,
+    MaxLag,
+    MaxUnavailable,
+}
+
+impl Invariant {
+    /// Those that a scenario may name.
+    pub(crate) const NAMED: [(&str, Invariant); 12] = [
+        ("no-lost-write", Invariant::NoLostWrite),
+        ("no-phantom-write", Invariant::NoPhantomWrite),
+        ("no-resurrection", Invariant::NoResurrection),
+        ("no-double-apply", Invariant::NoDoubleApply),
+        ("replicas-converge", Invariant::ReplicasConverge),
+        ("sites-converge", Invariant::SitesConverge),
+        ("recovers", Invariant::Recovers),
+        ("expectation", Invariant::Expectation),
+        ("single-leader", Invariant::SingleLeader),
+        ("no-stale-read", Invariant::NoStaleRead),
+        ("max-lag", Invariant::MaxLag),
+        ("max-unavailable", Invariant::MaxUnavailable),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED.iter().find(|named| named.1 == self).map_or("panic", |named| named.0)
+    }
+
+    pub(super) fn is_on_by_default(self) -> bool {
+        !matches!(self, Invariant::SingleLeader | Invariant::NoStaleRead)
+    }
+}
+
+impl std::fmt::Display for Invariant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl serde::Serialize for Invariant {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

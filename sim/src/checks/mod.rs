@@ -1,0 +1,142 @@
+//! The checkers. They read the clients' history and the replicas' final contents, share nothing
+//! with the models, and allow every outcome that an unknown or concurrent operation allows.
+
+mod availability;
+mod convergence;
+mod copies;
+mod invariant;
+mod ledger;
+mod phantoms;
+mod reads;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+pub use invariant::Invariant;
+
+use crate::model::Model;
+use crate::operation::Key;
+use crate::random::Digest;
+use crate::script::Observations;
+use crate::time::{ScenarioTime, Span, Time};
+use crate::topology::Topology;
+use crate::world::{History, Overlap, World};
+use copies::Copies;
+use ledger::Ledger;
+
+/// The `[check]` table.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Checks {
+    pub also: Vec<Invariant>,
+    pub expect_violation: Vec<Invariant>,
+    pub tolerate: Vec<Invariant>,
+    pub reach: Vec<&'static str>,
+    pub max_lag: Option<Span>,
+    pub max_unavailable: Option<Span>,
+    pub min_acknowledged: Option<f64>,
+}
+
+impl Checks {
+    fn is_on(&self, invariant: Invariant) -> bool {
+        let mut named = self.also.iter().chain(&self.expect_violation).chain(&self.tolerate);
+        invariant.is_on_by_default() || named.any(|&named| named == invariant)
+    }
+}
+
+/// One run's first breach of one invariant.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub detail: String,
+    pub key: Option<Key>,
+}
+
+/// What the data checkers see of a run.
+struct Evidence<'a> {
+    topology: &'a Topology,
+    history: &'a History,
+    ledger: Ledger,
+    copies: Copies,
+    zero: Time,
+}
+
+impl Evidence<'_> {
+    fn time(&self, at: Time) -> ScenarioTime {
+        ScenarioTime::new(at, self.zero)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub violations: Vec<Violation>,
+    pub lost_writes: u64,
+}
+
+impl Findings {
+    /// Keeps the first breach of each invariant.
+    fn report(&mut self, invariant: Invariant, key: Option<Key>, detail: impl FnOnce() -> String) {
+        if self.violations.iter().all(|known| known.invariant != invariant) {
+            self.violations.push(Violation { invariant, detail: detail(), key });
+        }
+    }
+}
+
+/// Judges a finished run, and folds its final contents into `digest`.
+pub(crate) fn judge<M: Model>(
+    world: &World<M>,
+    seen: &Observations,
+    checks: &Checks,
+    digest: &mut Digest,
+) -> Findings {
+    let (topology, history) = (&**world.topology(), world.history());
+    let evidence = Evidence {
+        topology,
+        history,
+        ledger: Ledger::new(topology, history),
+        copies: Copies::read(world),
+        zero: seen.zero,
+    };
+    evidence.copies.fold_into(digest);
+
+    let mut findings = judge_data(&evidence, checks);
+    if let Some(Overlap { deposed, began, successor, overtaken }) =
+        world.first_overlap().filter(|_| checks.is_on(Invariant::SingleLeader))
+    {
+        findings.report(Invariant::SingleLeader, None, || {
+            let (began, overtaken) = (evidence.time(began), evidence.time(overtaken));
+            format!("{deposed} acknowledged a write begun at {began}, though {successor}, elected later, had acknowledged one at {overtaken}")
+        });
+    }
+    if let Some(((lag, node, at), most)) =
+        seen.worst_lag.zip(checks.max_lag).filter(|(worst, most)| worst.0 > *most)
+    {
+        findings.report(Invariant::MaxLag, None, || {
+            format!("{node} lagged by {lag} at {}; the bound is {most}", evidence.time(at))
+        });
+    }
+    for (invariant, reason) in
+        [(Invariant::Recovers, &seen.unrecovered), (Invariant::Expectation, &seen.failed_expectation)]
+    {
+        reason.iter().for_each(|reason| findings.report(invariant, None, || reason.clone()));
+    }
+    findings.violations.sort_by_key(|violation| violation.invariant);
+    for violation in &mut findings.violations {
+        violation.detail = topology.with_names(&violation.detail);
+    }
+    findings
+}
+
+fn judge_data(evidence: &Evidence, checks: &Checks) -> Findings {
+    let mut findings = Findings::default();
+    writes::check(evidence, &mut findings);
+    phantoms::check(evidence, &mut findings);
+    convergence::check_replicas(evidence, &mut findings);
+    convergence::check_sites(evidence, &mut findings);
+    if checks.is_on(Invariant::NoStaleRead) {
+        reads::check(evidence, &mut findings);
+    }
+    if let Some(most) = checks.max_unavailable {
+        availability::check(evidence, most, &mut findings);
+    }
+    findings
+}

@@ -1,0 +1,94 @@
+//! `no-lost-write` and `no-resurrection`: the final state honours what was acknowledged.
+
+use super::copies::{KeyMap, Replica};
+use super::ledger::{Account, Shortfall};
+use super::{Evidence, Findings, Invariant};
+use crate::operation::{Key, Outcome, Verb, describe_value};
+use crate::topology::SiteId;
+use crate::world::Origin;
+
+pub(super) fn check(evidence: &Evidence, findings: &mut Findings) {
+    for site in evidence.topology.site_ids() {
+        let holders = holders(evidence, site);
+        let mut missing_since = KeyMap::default();
+        for (&key, account) in evidence.ledger.accounts(site) {
+            let lapse = holders.iter().find_map(|&holder| lapse(evidence, holder, key, account));
+            let Some((shortfall, replica)) = lapse else { continue };
+            report(evidence, key, account, replica, findings);
+            match shortfall {
+                Shortfall::Increments(missing) => findings.lost_writes += u64::from(missing),
+                Shortfall::Since(order) => {
+                    drop(missing_since.insert(key, order.max(account.last_acknowledged_delete)))
+                }
+            }
+        }
+        if !missing_since.is_empty() {
+            let lost = evidence.history.entries().filter(|(_, entry)| {
+                (entry.site, entry.verb, entry.outcome) == (site, Verb::Write, Outcome::Acknowledged)
+                    && entry.origin != Origin::Probe
+                    && missing_since.get(&entry.key).is_some_and(|&since| entry.invoked > since)
+            });
+            findings.lost_writes += lost.count() as u64;
+        }
+    }
+}
+
+/// Where a site's writes are judged: at home, or at its links' targets if it was destroyed.
+fn holders(evidence: &Evidence, site: SiteId) -> Vec<SiteId> {
+    let targets = evidence.topology.links_from(site).map(|(_, link)| link.to);
+    let heirs: Vec<_> = targets.filter(|&target| !evidence.copies.is_destroyed(target)).collect();
+    if evidence.copies.is_destroyed(site) && !heirs.is_empty() { heirs } else { vec![site] }
+}
+
+/// Every copy that claims to lead must be up to date. With no leader, one surviving copy will do.
+fn lapse<'a>(
+    evidence: &'a Evidence,
+    holder: SiteId,
+    key: Key,
+    account: &Account,
+) -> Option<(Shortfall, Option<&'a Replica>)> {
+    let replicas = evidence.copies.of_key(evidence.topology, holder, key);
+    let shortfall = |replica: Option<&'a Replica>| {
+        let value = replica.and_then(|replica| replica.get(key));
+        Some((evidence.ledger.shortfall(evidence.history, account, holder, value)?, replica))
+    };
+    if replicas.iter().any(|replica| replica.leads) {
+        replicas.iter().filter(|replica| replica.leads).find_map(|leader| shortfall(Some(leader)))
+    } else if replicas.iter().all(|replica| shortfall(Some(replica)).is_some()) {
+        shortfall(replicas.first())
+    } else {
+        None
+    }
+}
+
+fn report(
+    evidence: &Evidence,
+    key: Key,
+    account: &Account,
+    replica: Option<&Replica>,
+    findings: &mut Findings,
+) {
+    let id = account.newest.expect("only an acknowledged change can be missed");
+    let newest = &evidence.history[id];
+    let invariant =
+        if newest.verb == Verb::Delete { Invariant::NoResurrection } else { Invariant::NoLostWrite };
+    findings.report(invariant, Some(key), || {
+        let promise = match newest.verb {
+            Verb::Increment => {
+                format!("{} increments of {key} were acknowledged", account.increments_acknowledged)
+            }
+            verb => format!("{verb} {id} on {key} was acknowledged at {}", evidence.time(newest.answered_at)),
+        };
+        match replica {
+            Some(replica) if replica.leads => {
+                format!(
+                    "{promise}, but the leader {} ends with {} there",
+                    replica.node,
+                    describe_value(replica.get(key))
+                )
+            }
+            Some(_) => format!("{promise}, but the shard has no leader and no surviving copy shows it"),
+            None => format!("{promise}, but no copy of its shard survives"),
+        }
+    });
+}

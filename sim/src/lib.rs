@@ -1,0 +1,31 @@
+//! The engine of riftsim. It knows no protocol: a [`Model`] supplies those.
+//!
+//! Data flows one way: a file becomes a checked [`Scenario`]; a seed turns that into a [`Run`];
+//! a [`Tally`] adds runs up into a [`Summary`].
+
+mod campaign;
+mod checks;
+pub mod fact;
+mod input;
+mod model;
+mod operation;
+mod random;
+mod scenario;
+mod script;
+mod time;
+mod topology;
+mod world;
+
+pub use campaign::{Breach, Judging, Run, Standing, Summary, Tally, Trace, Verdict, Writes};
+pub use checks::{Invariant, Violation};
+pub use input::{Field, Problem, Table, suggest};
+pub use model::{Model, Node, Preset, PresetKind, Settings, SiteSettings, Traced};
+pub use operation::{Key, Operation, OperationId, Outcome, Value, Verb};
+pub use random::{Digest, Random};
+pub use scenario::Scenario;
+pub use time::{ScenarioTime, Span, SpanRange, Time, WallTime};
+pub use topology::{Link, LinkId, NodeId, NodeInfo, NodeKind, ShardId, Site, SiteId, Topology};
+pub use world::{
+    CallError, Caller, Cause, Connection, Context, FaultId, Journal, Loss, Office, Position, Record,
+    RecordKind, StoreEffect, Tenure, Traffic, World,
+};

@@ -1,0 +1,53 @@
+//! `[check]`.
+
+use super::names::read_moment;
+use crate::checks::{Checks, Invariant};
+use crate::input::{Field, Problem, Table};
+use crate::model::Model;
+use crate::script::{Action, Activity, Script};
+use crate::topology::Topology;
+
+pub(super) fn read<M: Model>(table: &Table, topology: &Topology, script: &Script) -> Result<Checks, Problem> {
+    let checks = Checks {
+        also: read_list(table, "also", read_invariant)?,
+        expect_violation: read_list(table, "expect_violation", read_invariant)?,
+        tolerate: read_list(table, "tolerate", read_invariant)?,
+        reach: read_list(table, "reach", read_moment::<M>)?,
+        max_lag: table.read("max_lag", Field::duration)?,
+        max_unavailable: table.read("max_unavailable", Field::duration)?,
+        min_acknowledged: table.read("min_acknowledged", |fraction| fraction.number(0.0..=1.0))?,
+    };
+    table.refuse_unknown()?;
+
+    // A bound on something that never happens would always pass.
+    let writes =
+        script.workloads.iter().flat_map(|workload| &workload.mix).any(|mix| mix.0 != Activity::Read)
+            || script
+                .steps
+                .iter()
+                .any(|step| matches!(&step.action, Action::Operate(client) if client.verb.changes_data()));
+    let needs = [
+        ("max_lag", !topology.links.is_empty(), "a link"),
+        ("max_unavailable", writes, "writes"),
+        ("min_acknowledged", writes, "writes"),
+    ];
+    match needs.into_iter().find(|&(key, is_met, _)| !is_met && table.get(key).is_some()) {
+        Some((key, _, need)) => {
+            Err(table.key_problem(key, format!("`{key}` cannot be checked without {need}")))
+        }
+        None => Ok(checks),
+    }
+}
+
+fn read_list<T>(table: &Table, key: &str, read: fn(&Field) -> Result<T, Problem>) -> Result<Vec<T>, Problem> {
+    table.get(key).iter().flat_map(Field::list).map(|field| read(&field)).collect()
+}
+
+fn read_invariant(field: &Field) -> Result<Invariant, Problem> {
+    if let Some(name) = ["single-master", "no-lost-metadata"].into_iter().find(|name| field.is(name)) {
+        return Err(field.problem(format!(
+            "`{name}` cannot be checked: it is about a published cluster state, which no preset has"
+        )));
+    }
+    field.choice("invariant", &Invariant::NAMED)
+}

@@ -1,0 +1,143 @@
+//! Whether the cluster is whole: the test for having formed, and the conditions of `recovers`.
+
+use super::stage::Stage;
+use crate::fact::{self, Fact};
+use crate::model::{Model, Node};
+use crate::operation::{Key, KeySpace, Verb};
+use crate::time::{Span, Time};
+use crate::topology::{SiteId, list_nodes};
+use crate::world::{Office, Origin, World};
+use std::ops::RangeFrom;
+
+const FORMATION_LIMIT: Span = Span::secs(30 * 60);
+const FORMATION_POLL: Span = Span::millis(100);
+const SETTLE_POLL: Span = Span::secs(1);
+/// Longer than any packet outlives the fault that held it up.
+const HOLD: Span = Span::secs(120);
+const PROBE_TIMEOUT: Span = Span::secs(30);
+
+pub(super) fn await_formation<M: Model>(stage: &mut Stage<M>) -> Result<(), String> {
+    let limit = stage.world.now() + FORMATION_LIMIT;
+    loop {
+        stage.wait(FORMATION_POLL);
+        let health = examine(stage.world);
+        if health.is_ok() || stage.world.now() >= limit {
+            return health;
+        }
+    }
+}
+
+/// The cluster has `settle` to become whole and take a write on every shard, and must then stay
+/// whole. A lapse starts all that again, if there is still time.
+pub(super) fn settle<M: Model>(stage: &mut Stage<M>) -> Result<(), String> {
+    let limit = stage.world.now() + stage.script.settle;
+    let mut probe_numbers = 1..;
+    loop {
+        let attempt = examine(stage.world)
+            .and_then(|()| probe(stage, &mut probe_numbers))
+            .and_then(|()| hold(stage, limit));
+        match attempt {
+            Ok(()) => break,
+            Err(reason) if stage.world.now() >= limit => {
+                return Err(format!("{} after the faults ended, {reason}", stage.script.settle));
+            }
+            Err(_) => stage.wait(SETTLE_POLL),
+        }
+    }
+    stage.world.narrate(|| format!("the cluster has stayed whole for {HOLD}"));
+    Ok(())
+}
+
+fn hold<M: Model>(stage: &mut Stage<M>, limit: Time) -> Result<(), String> {
+    // The probes themselves have to drain through the links first.
+    let patience = limit.max(stage.world.now() + PROBE_TIMEOUT);
+    while examine(stage.world).is_err() && stage.world.now() < patience {
+        stage.wait(SETTLE_POLL);
+    }
+    let end = stage.world.now() + HOLD;
+    while stage.world.now() < end {
+        examine(stage.world)?;
+        stage.wait(SETTLE_POLL);
+    }
+    examine(stage.world)
+}
+
+fn probe<M: Model>(stage: &mut Stage<M>, numbers: &mut RangeFrom<u32>) -> Result<(), String> {
+    let topology = stage.world.topology().clone();
+    for id in topology.site_ids() {
+        let site = topology.site(id);
+        for shard in site.shard_ids() {
+            if stage.world.survivors(site.replicas(shard)).next().is_none() {
+                continue;
+            }
+            let mut unused = std::iter::repeat_with(|| {
+                Key::new(KeySpace::Probe, numbers.next().expect("they do not end"))
+            });
+            let key = unused.find(|&key| site.shard_of(key) == shard).expect("keys are dealt to every shard");
+            let outcome = stage.operate(id, Origin::Probe, (Verb::Write, key), None, PROBE_TIMEOUT);
+            if !outcome.succeeded() {
+                return Err(format!("{shard} of {} takes no write ({outcome})", site.name));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Names the first thing that is not as it should be.
+fn examine<M: Model>(world: &World<M>) -> Result<(), String> {
+    world.topology().site_ids().try_for_each(|site| examine_site(world, site))
+}
+
+fn examine_site<M: Model>(world: &World<M>, id: SiteId) -> Result<(), String> {
+    let topology = world.topology();
+    let site = topology.site(id);
+    let mut agreed_master = None;
+    for node in world.survivors(&site.data_nodes) {
+        world.process(node).ok_or_else(|| format!("{node} is not running"))?;
+        let Some(Fact::Nodes(master)) = world.fact(node, fact::MASTER, None, None) else { continue };
+        let master = *master.first().ok_or_else(|| format!("{node} has no master"))?;
+        let (witness, first) = *agreed_master.get_or_insert((node, master));
+        if first != master || !world.claims(master, Office::Master) {
+            return Err(format!(
+                "there is no agreed master: {witness} follows {first}, and {node} follows {master}"
+            ));
+        }
+    }
+    for shard in site.shard_ids() {
+        let replicas = || world.survivors(site.replicas(shard));
+        let leaders = || replicas().filter(|&node| world.claims(node, Office::Leader(shard)));
+        if leaders().count() != 1 && replicas().next().is_some() {
+            return Err(format!(
+                "{shard} of {} is led by {}",
+                site.name,
+                list_nodes(&leaders().collect::<Vec<_>>())
+            ));
+        }
+        for node in replicas() {
+            match world.fact(node, fact::STATE, Some(shard), None) {
+                Some(state) if state != Fact::Word(fact::ACTIVE) => {
+                    return Err(format!("{shard} on {node} is {state}"));
+                }
+                _ => {}
+            }
+        }
+    }
+    for node in world.survivors(&site.data_nodes) {
+        if let Some(work) = world.process(node).and_then(Node::unfinished) {
+            return Err(format!("{node} {work}"));
+        }
+        for (link, to) in topology
+            .links_from(id)
+            .map(|(id, link)| (id, link.to))
+            .filter(|link| !world.is_site_destroyed(link.1))
+        {
+            if let Some(Fact::Number(backlog @ 1..)) = world.fact(node, fact::BACKLOG, None, Some(link)) {
+                return Err(format!(
+                    "{node} has {backlog} writes still to send to {}",
+                    topology.site(to).name
+                ));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! What is done to a cluster during a run: steps, workloads and chaos, then a chance to settle.
+
+mod chaos;
+mod disruption;
+mod expect;
+mod health;
+mod stage;
+mod steps;
+mod target;
+mod workload;
+
+pub(crate) use chaos::Chaos;
+pub(crate) use disruption::{Disruption, FaultKind, Shape};
+pub(crate) use expect::{Condition, Expectation, Expected, KeyList, RUNNING, Test, Timing};
+pub(crate) use steps::{Action, ClientStep, Step, Wanted};
+pub(crate) use target::{Group, Role, Target};
+pub(crate) use workload::{Activity, Workload};
+
+use crate::model::Model;
+use crate::time::{Span, Time};
+use crate::topology::{NodeId, NodeKind};
+use crate::world::World;
+use stage::Stage;
+
+const DEFAULT_DURATION: Span = Span::secs(120);
+/// Long enough for the next node to boot second, whatever the usual latency.
+const BOOT_INTERVAL: Span = Span::millis(100);
+
+#[derive(Clone)]
+pub(crate) struct Script {
+    /// Of workloads and chaos.
+    pub duration: Option<Span>,
+    pub settle: Span,
+    pub cold_start: bool,
+    pub steps: Vec<Step>,
+    pub workloads: Vec<Workload>,
+    pub chaos: Option<Chaos>,
+    pub samples_lag: bool,
+}
+
+/// What only the script could see. The checkers judge it along with the history.
+#[derive(Clone, Default)]
+pub(crate) struct Observations {
+    pub zero: Time,
+    pub steps_fired: usize,
+    /// Why the script ended early, if it did.
+    pub abandoned: Option<String>,
+    pub failed_expectation: Option<String>,
+    /// Why the cluster never formed or never settled.
+    pub unrecovered: Option<String>,
+    pub worst_lag: Option<(Span, NodeId, Time)>,
+}
+
+/// Plays a script from the first boot until the cluster has settled or run out of time.
+pub(crate) fn perform<M: Model>(script: &Script, world: &mut World<M>, seen: &mut Observations, seed: u64) {
+    let mut stage = Stage::new(script, world, seen, seed);
+    let topology = stage.world.topology().clone();
+    for node in topology.nodes_where(|_, info| info.kind != NodeKind::Data) {
+        stage.world.start(node);
+    }
+    for site in &topology.sites {
+        for (&node, index) in site.data_nodes.iter().zip(0..) {
+            stage.boot_after(BOOT_INTERVAL * index, node);
+        }
+    }
+    if !script.cold_start {
+        if let Err(reason) = health::await_formation(&mut stage) {
+            stage.seen.unrecovered = Some(format!("the cluster never formed: {reason}"));
+            return;
+        }
+        stage.seen.zero = stage.world.now();
+        // The elections that formed the cluster would make `reach` true of every run.
+        stage.world.take_moments();
+        stage.world.narrate(|| "the cluster has formed".to_owned());
+    }
+
+    let duration = script.duration.or(script.steps.is_empty().then_some(DEFAULT_DURATION));
+    let end = duration.map(|duration| stage.seen.zero + duration);
+    stage.begin_load(end.unwrap_or(Time::NEVER));
+    let last_undo = steps::perform(&mut stage);
+    stage.wait_until(end.unwrap_or(last_undo));
+
+    stage.end_load();
+    stage.seen.unrecovered = health::settle(&mut stage).err();
+}

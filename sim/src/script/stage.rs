@@ -1,0 +1,218 @@
+//! The world together with what goes on beside the steps: workloads, chaos and timed repairs.
+
+use super::chaos::ChaosRun;
+use super::workload::WorkloadRun;
+use super::{Observations, Script};
+use crate::fact::{self, Fact};
+use crate::model::Model;
+use crate::operation::{Key, OperationId, Outcome, Verb};
+use crate::time::{Span, Time};
+use crate::topology::{NodeId, SiteId};
+use crate::world::{FaultId, Notice, Office, Origin, Status, World};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+const RETRY_PAUSE: Span = Span::millis(500);
+const LAG_SAMPLE_INTERVAL: Span = Span::secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    Boot(NodeId),
+    Operate(usize),
+    Retry(usize, OperationId),
+    Disrupt,
+    Undo(FaultId),
+    SampleLag,
+}
+
+pub(super) struct Stage<'a, M: Model> {
+    pub script: &'a Script,
+    pub seed: u64,
+    pub world: &'a mut World<M>,
+    pub seen: &'a mut Observations,
+    agenda: BinaryHeap<Reverse<(Time, u64, Task)>>,
+    scheduled: u64,
+    load_ends: Time,
+    workloads: Vec<WorkloadRun>,
+    chaos: Option<ChaosRun>,
+}
+
+impl<'a, M: Model> Stage<'a, M> {
+    pub fn new(script: &'a Script, world: &'a mut World<M>, seen: &'a mut Observations, seed: u64) -> Self {
+        let workload_count = script.workloads.len();
+        Stage {
+            script,
+            seed,
+            world,
+            seen,
+            agenda: BinaryHeap::new(),
+            scheduled: 0,
+            load_ends: Time::NEVER,
+            workloads: (0..workload_count)
+                .map(|index| WorkloadRun::new(index, workload_count, seed))
+                .collect(),
+            chaos: script.chaos.as_ref().map(|chaos| ChaosRun::new(chaos, seed)),
+        }
+    }
+
+    pub fn boot_after(&mut self, delay: Span, node: NodeId) {
+        self.schedule(delay, Task::Boot(node));
+    }
+
+    pub fn undo_after(&mut self, delay: Span, fault: FaultId) {
+        self.schedule(delay, Task::Undo(fault));
+    }
+
+    pub fn begin_load(&mut self, ends: Time) {
+        self.load_ends = ends;
+        for (index, workload) in self.script.workloads.iter().enumerate() {
+            let pause = self.workloads[index].pause(workload);
+            self.schedule(workload.from + pause, Task::Operate(index));
+        }
+        self.schedule_chaos();
+        if self.script.samples_lag {
+            self.schedule(LAG_SAMPLE_INTERVAL, Task::SampleLag);
+        }
+    }
+
+    pub fn end_load(&mut self) {
+        self.load_ends = self.world.now();
+        self.world.narrate(|| "the load ends: every fault is undone and the cluster may settle".to_owned());
+        self.world.undo_all();
+    }
+
+    /// Runs until `limit`, or until something happens that a step may be waiting for.
+    pub fn advance(&mut self, limit: Time) -> Option<Notice> {
+        loop {
+            let next = self.agenda.peek().map(|next| next.0).filter(|next| next.0 <= limit);
+            match (self.world.run_until(next.map_or(limit, |next| next.0)), next) {
+                (Some(Notice::Answered(id)), _)
+                    if let Origin::Workload(index) = self.world.history()[id].origin =>
+                {
+                    if self.world.history()[id].retries < self.script.workloads[usize::from(index)].retries {
+                        self.schedule(RETRY_PAUSE, Task::Retry(index.into(), id));
+                    }
+                }
+                (None, Some((_, _, task))) => {
+                    self.agenda.pop();
+                    self.carry_out(task);
+                }
+                (notice, _) => return notice,
+            }
+        }
+    }
+
+    pub fn wait_until(&mut self, limit: Time) {
+        while self.advance(limit).is_some() {}
+    }
+
+    pub fn wait(&mut self, span: Span) {
+        self.wait_until(self.world.now() + span);
+    }
+
+    /// Looks again after each event until `look` finds something, for at most `patience`.
+    pub fn wait_for<T>(
+        &mut self,
+        patience: Span,
+        mut look: impl FnMut(&World<M>, Option<NodeId>) -> Option<T>,
+    ) -> Option<T> {
+        let limit = self.world.now() + patience;
+        let mut found = look(self.world, None);
+        self.world.watch(true);
+        while found.is_none() && patience > Span::ZERO {
+            match self.advance(limit) {
+                Some(Notice::Changed(node)) => found = look(self.world, Some(node)),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        self.world.watch(false);
+        found.or_else(|| look(self.world, None))
+    }
+
+    /// Carries out one operation from the site's first client, and waits for the answer.
+    /// Unless `via` says otherwise it goes where a cluster-aware client would send it.
+    pub fn operate(
+        &mut self,
+        site: SiteId,
+        origin: Origin,
+        (verb, key): (Verb, Key),
+        via: Option<NodeId>,
+        timeout: Span,
+    ) -> Outcome {
+        let topology = self.world.topology().clone();
+        let (client, data_nodes) = (topology.site(site).clients[0], &topology.site(site).data_nodes);
+        if self.world.process(client).is_none() {
+            return Outcome::Refused;
+        }
+        let via = via
+            .or_else(|| self.world.newest_claimant(site, Office::Leader(topology.site(site).shard_of(key))))
+            .or_else(|| data_nodes.iter().copied().find(|&node| self.world.status(node) == Status::Running));
+        let id = self.world.invoke(client, origin, verb, key);
+        self.world.attempt(id, client, via, timeout);
+        // The client's own timeout comes first, unless the client is paused or dies.
+        let limit = self.world.now() + timeout + Span::secs(1);
+        while self
+            .advance(limit)
+            .is_some_and(|notice| !matches!(notice, Notice::Answered(answered) if answered == id))
+        {}
+        self.world.history()[id].outcome
+    }
+
+    fn schedule(&mut self, delay: Span, task: Task) {
+        self.scheduled += 1;
+        self.agenda.push(Reverse((self.world.now() + delay, self.scheduled, task)));
+    }
+
+    fn schedule_chaos(&mut self) {
+        if let Some(pause) = self.chaos.as_mut().map(ChaosRun::pause) {
+            self.schedule(pause, Task::Disrupt);
+        }
+    }
+
+    fn carry_out(&mut self, task: Task) {
+        let now = self.world.now();
+        match task {
+            // With a cold start, a step may already have taken the node down on purpose.
+            Task::Boot(node) if self.world.has_fault(node) => {}
+            Task::Boot(node) => self.world.start(node),
+            Task::Undo(fault) => self.world.undo(fault),
+            Task::SampleLag => self.sample_lag(),
+            Task::Operate(_) | Task::Retry(..) | Task::Disrupt if now >= self.load_ends => {}
+            Task::Operate(index) => {
+                let workload = &self.script.workloads[index];
+                if workload.until.is_none_or(|until| now < self.seen.zero + until) {
+                    self.workloads[index].operate(workload, self.world);
+                    let pause = self.workloads[index].pause(workload);
+                    self.schedule(pause, task);
+                }
+            }
+            Task::Retry(index, id) => {
+                self.workloads[index].retry(&self.script.workloads[index], id, self.world)
+            }
+            Task::Disrupt => {
+                if let Some((fault, lasting)) = self.chaos.as_mut().and_then(|chaos| chaos.strike(self.world))
+                {
+                    self.undo_after(lasting, fault);
+                }
+                self.schedule_chaos();
+            }
+        }
+    }
+
+    fn sample_lag(&mut self) {
+        let topology = self.world.topology().clone();
+        for site in topology.site_ids() {
+            for (link, _) in topology.links_from(site) {
+                for &node in &topology.site(site).data_nodes {
+                    if let Some(Fact::Duration(lag)) = self.world.fact(node, fact::LAG, None, Some(link))
+                        && self.seen.worst_lag.is_none_or(|worst| worst.0 < lag)
+                    {
+                        self.seen.worst_lag = Some((lag, node, self.world.now()));
+                    }
+                }
+            }
+        }
+        self.schedule(LAG_SAMPLE_INTERVAL, Task::SampleLag);
+    }
+}

@@ -1,0 +1,214 @@
+//! Performing a scenario's steps, one after another.
+
+use super::disruption::{Disruption, describe_groups, routes_between};
+use super::expect::{Expectation, KeyList, Timing};
+use super::stage::Stage;
+use super::target::{Casting, Group};
+use crate::model::Model;
+use crate::operation::Verb;
+use crate::random::{Purpose, Random};
+use crate::time::{ScenarioTime, Span, Time};
+use crate::topology::{NodeId, ShardId, SiteId};
+use crate::world::{Notice, Origin, Status};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    /// For messages: `step 3 (crash, line 12)`.
+    pub label: String,
+    pub at: Option<Span>,
+    pub on: Option<&'static str>,
+    pub after: Span,
+    pub shard: Option<ShardId>,
+    /// From `node`, `via` or `between`.
+    pub groups: Vec<Group>,
+    /// Where to keep the first group.
+    pub alias: Option<usize>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Disrupt { disruption: Disruption, lasting: Option<Span>, shuffle: bool },
+    Heal { one_way: bool },
+    Start,
+    Resume,
+    Operate(ClientStep),
+    Expect(Expectation),
+    Wait,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ClientStep {
+    pub verb: Verb,
+    pub keys: KeyList,
+    /// Absent, it is the site of the `via` node.
+    pub site: Option<SiteId>,
+    pub timeout: Span,
+    pub wanted: Wanted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Success,
+    Failure,
+    Either,
+}
+
+/// Returns when the last fault with a `for` will be undone.
+pub(super) fn perform<M: Model>(stage: &mut Stage<M>) -> Time {
+    let mut performer = Performer { aliases: Vec::new(), it: None, last_undo: stage.world.now() };
+    for (index, step) in stage.script.steps.iter().enumerate() {
+        let mut random = Random::new(stage.seed, Purpose::Step, index as u64);
+        if let Err(reason) = performer.perform(stage, step, &mut random) {
+            let reason = format!("{} gave up after {}: {reason}", step.label, stage.script.settle);
+            stage.world.narrate(|| reason.clone());
+            stage.seen.abandoned = Some(reason);
+            break;
+        }
+        stage.seen.steps_fired += 1;
+    }
+    performer.last_undo
+}
+
+struct Performer {
+    aliases: Vec<Vec<NodeId>>,
+    it: Option<NodeId>,
+    last_undo: Time,
+}
+
+impl Performer {
+    fn perform<M: Model>(
+        &mut self,
+        stage: &mut Stage<M>,
+        step: &Step,
+        random: &mut Random,
+    ) -> Result<(), String> {
+        if let Some(at) = step.at {
+            stage.wait_until(stage.seen.zero + at);
+        }
+        if let Some(moment) = step.on {
+            self.it = Some(await_moment(stage, moment).ok_or_else(|| format!("`{moment}` never came"))?);
+        }
+        if step.after > Span::ZERO {
+            stage.wait(step.after);
+        }
+
+        let any_status = match step.action {
+            Action::Start => Status::Down,
+            Action::Resume => Status::Paused,
+            _ => Status::Running,
+        };
+        let casting = Casting {
+            shard: step.shard,
+            it: self.it,
+            aliases: &self.aliases,
+            draw: random.below(u64::MAX),
+            any_status,
+        };
+        let mut groups = match &step.action {
+            Action::Expect(expectation) => vec![expect(stage, step, expectation, &casting)],
+            _ => (stage.wait_for(stage.script.settle, |world, _| casting.resolve(world, &step.groups)))
+                .ok_or("its role matched nobody")?,
+        };
+        if let Some(alias) = step.alias {
+            self.aliases.resize(self.aliases.len().max(alias + 1), Vec::new());
+            self.aliases[alias] = groups[0].clone();
+        }
+
+        if !matches!(step.action, Action::Expect(_) | Action::Disrupt { .. }) {
+            stage.world.narrate(|| {
+                format!("{} {}", step.label, describe_groups(&groups, false)).trim_end().to_owned()
+            });
+        }
+        match &step.action {
+            &Action::Disrupt { disruption, lasting, shuffle } => {
+                if shuffle {
+                    random.shuffle(&mut groups[0]);
+                }
+                let fault = disruption.inject(stage.world, &groups);
+                if let Some(lasting) = lasting {
+                    stage.undo_after(lasting, fault);
+                    self.last_undo = self.last_undo.max(stage.world.now() + lasting);
+                }
+            }
+            &Action::Heal { one_way } => {
+                let routes = (!groups.is_empty()).then(|| routes_between(stage.world, &groups, one_way));
+                stage.world.heal(routes.as_ref());
+            }
+            Action::Start => groups[0].iter().for_each(|&node| stage.world.start(node)),
+            Action::Resume => groups[0].iter().for_each(|&node| stage.world.resume(node)),
+            Action::Operate(client) => operate(stage, step, client, groups.first().map_or(&[], |via| via)),
+            Action::Expect(_) | Action::Wait => {}
+        }
+        Ok(())
+    }
+}
+
+fn await_moment<M: Model>(stage: &mut Stage<M>, moment: &'static str) -> Option<NodeId> {
+    let limit = stage.world.now() + stage.script.settle;
+    stage.world.await_moment(Some(moment));
+    let announcer = std::iter::from_fn(|| stage.advance(limit)).find_map(|notice| match notice {
+        Notice::Moment(node) => Some(node),
+        _ => None,
+    });
+    stage.world.await_moment(None);
+    announcer
+}
+
+/// With several `via` nodes, the keys go to them in turn.
+fn operate<M: Model>(stage: &mut Stage<M>, step: &Step, client: &ClientStep, via: &[NodeId]) {
+    for (index, &key) in client.keys.iter().enumerate() {
+        let via = via.get(index % via.len().max(1)).copied();
+        let site = via.map(|node| stage.world.topology().node(node).site).or(client.site).unwrap_or_default();
+        let outcome = stage.operate(site, Origin::Script, (client.verb, key), via, client.timeout);
+        let wanted = match (client.wanted, outcome.succeeded()) {
+            (Wanted::Success, false) => "succeed",
+            (Wanted::Failure, true) => "fail",
+            _ => continue,
+        };
+        fail(stage, step, format!("the {} of {key} should {wanted}: {outcome}", client.verb));
+    }
+}
+
+/// Returns the nodes that were judged.
+fn expect<M: Model>(
+    stage: &mut Stage<M>,
+    step: &Step,
+    expectation: &Expectation,
+    casting: &Casting,
+) -> Vec<NodeId> {
+    let resolve = |world: &_| casting.resolve(world, &step.groups).and_then(|mut groups| groups.pop());
+    let judge = |world: &_| {
+        let nodes = resolve(world).ok_or("its role matches nobody")?;
+        expectation.check(world, casting, &nodes)
+    };
+    let mut nodes = resolve(stage.world).unwrap_or_default();
+    let verdict = match expectation.timing {
+        Timing::Within(patience) => {
+            stage.wait_for(patience, |world, _| judge(world).ok());
+            nodes = resolve(stage.world).unwrap_or_default();
+            judge(stage.world).map_err(|reason| match patience {
+                Span::ZERO => reason,
+                _ => format!("after {patience}, {reason}"),
+            })
+        }
+        Timing::Throughout(period) => judge(stage.world).and_then(|()| {
+            let lapse = stage.wait_for(period, |world, changed| {
+                let may_differ = changed.is_none_or(|changed| nodes.contains(&changed));
+                may_differ.then(|| expectation.check(world, casting, &nodes).err()).flatten()
+            });
+            lapse.map_or(Ok(()), Err)
+        }),
+    };
+    match verdict {
+        Ok(()) => stage.world.narrate(|| format!("{} holds", step.label)),
+        Err(reason) => fail(stage, step, reason),
+    }
+    nodes
+}
+
+fn fail<M: Model>(stage: &mut Stage<M>, step: &Step, reason: String) {
+    stage.world.narrate(|| format!("{} fails: {reason}", step.label));
+    let now = ScenarioTime::new(stage.world.now(), stage.seen.zero);
+    stage.seen.failed_expectation.get_or_insert_with(|| format!("{} failed at {now}: {reason}", step.label));
+}

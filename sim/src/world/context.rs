@@ -1,0 +1,173 @@
+//! All that a node can see and do.
+
+use super::Notice;
+use super::calls::{Call, Caller};
+use super::history::Origin;
+use super::kernel::{Event, Kernel, LEADER_ELECTED, MASTER_ELECTED, WRITE_ACKNOWLEDGED};
+use super::network::Route;
+use super::offices::{Office, Tenure};
+use super::streams::Connection;
+use super::trace::{Record, RecordKind, StoreEffect};
+use crate::model::Node;
+use crate::operation::{Key, OperationId, Outcome};
+use crate::random::Random;
+use crate::time::{Span, Time, WallTime};
+use crate::topology::NodeId;
+
+pub struct Context<'a, N: Node> {
+    pub(super) kernel: &'a mut Kernel<N>,
+    pub(super) node: NodeId,
+}
+
+impl<N: Node> Context<'_, N> {
+    #[inline]
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    /// The monotonic clock.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.kernel.now()
+    }
+
+    #[inline]
+    pub fn wall_time(&self) -> WallTime {
+        self.kernel.hosts[self.node.index()].clock.read(self.now())
+    }
+
+    /// How many times this machine has run the process before; a stand-in for a random process id.
+    pub fn incarnation(&self) -> u32 {
+        self.kernel.hosts[self.node.index()].incarnation
+    }
+
+    #[inline]
+    pub fn random(&mut self) -> &mut Random {
+        &mut self.kernel.hosts[self.node.index()].node_random
+    }
+
+    /// Sends a message that has no reply. The sender never learns whether it arrived.
+    #[inline]
+    pub fn send(&mut self, to: NodeId, message: impl Into<N::Message>) {
+        let due = self.kernel.arrival(self.node, to, Route { opener: self.node, acceptor: to });
+        let event = Event::Message(self.kernel.envelope(self.node, to), message.into());
+        self.kernel.queue.push(due, event);
+    }
+
+    /// Makes a call, which ends in exactly one [`Node::on_reply`]. Calls can overtake each other.
+    #[inline]
+    pub fn call(
+        &mut self,
+        to: NodeId,
+        message: impl Into<N::Message>,
+        timeout: Span,
+        tag: impl Into<N::Tag>,
+    ) {
+        let (kernel, from) = (&mut *self.kernel, self.node);
+        let call = Call { caller: from, callee: to, in_service: false, cause: kernel.cause, tag: tag.into() };
+        let (id, lane) = kernel.calls.open(call, kernel.queue.now(), timeout);
+        if let Some(lane) = lane {
+            kernel.schedule(timeout, Event::Timeouts(lane));
+        }
+        let due = kernel.arrival(from, to, Route { opener: from, acceptor: to });
+        kernel.queue.push(due, Event::Request(kernel.envelope(from, to), id, message.into()));
+    }
+
+    #[inline]
+    pub fn reply(&mut self, caller: Caller, reply: impl Into<N::Reply>) {
+        self.kernel.respond(self.node, caller, Ok(reply.into()));
+    }
+
+    /// Opens an ordered connection. The peer hears of it with the first message.
+    pub fn connect(&mut self, to: NodeId) -> Connection {
+        self.kernel.streams.open(self.node, to)
+    }
+
+    /// Messages on a connection arrive in order, and none arrives unless all before it did.
+    pub fn send_on(&mut self, connection: Connection, message: impl Into<N::Message>) {
+        self.kernel.write_stream(connection, Some(message.into()));
+    }
+
+    pub fn close(&mut self, connection: Connection) {
+        self.kernel.write_stream(connection, None);
+    }
+
+    /// Sets a timer. It cannot be cancelled: let it carry enough to be recognised as stale.
+    #[inline]
+    pub fn after(&mut self, delay: Span, timer: impl Into<N::Timer>) {
+        let (node, incarnation, cause) = (self.node, self.incarnation(), self.kernel.cause);
+        self.kernel.schedule(delay, Event::Timer { node, incarnation, cause, timer: timer.into() });
+    }
+
+    /// Sets a timer for when a disk sync begun now would finish.
+    #[inline]
+    pub fn after_sync(&mut self, timer: impl Into<N::Timer>) {
+        let delay = self.kernel.hosts[self.node.index()].disk_random.span(self.kernel.sync_time);
+        self.after(delay, timer);
+    }
+
+    /// Ends an attempt begun by [`Node::on_operation`].
+    pub fn finish(&mut self, operation: OperationId, outcome: Outcome) {
+        let (kernel, node) = (&mut *self.kernel, self.node);
+        let entry = kernel.history.answer(operation, outcome, kernel.queue.now());
+        let verb = entry.verb;
+        if !outcome.succeeded() || !matches!(entry.origin, Origin::Workload(_)) {
+            kernel.notices.push_back(Notice::Answered(operation));
+        }
+        kernel.digest.fold((operation.index() as u64) << 1 | u64::from(outcome.succeeded()));
+        kernel.record(|| {
+            let text = format!("{verb} {operation}: {outcome}");
+            Record::new(RecordKind::Operation, Some(node), "client", text).for_operation(Some(operation))
+        });
+    }
+
+    /// Announces `leader-elected` or `master-elected`.
+    pub fn elected(&mut self, office: Office) -> Tenure {
+        match office {
+            Office::Leader(shard) => self.announce("election", LEADER_ELECTED, || shard.to_string()),
+            Office::Master => self.announce("discovery", MASTER_ELECTED, || "of its site".to_owned()),
+        }
+        self.kernel.offices.elect(self.kernel.hosts[self.node.index()].site, office, self.node)
+    }
+
+    /// Announces `write-acknowledged`: this leader has completed a write that it took at `began`.
+    #[inline]
+    pub fn acknowledged(&mut self, tenure: Tenure, operation: OperationId, began: Time) {
+        let (kernel, node) = (&mut *self.kernel, self.node);
+        kernel.offices.acknowledge(tenure, began, kernel.queue.now());
+        kernel.announce(node, WRITE_ACKNOWLEDGED);
+        kernel.record(|| {
+            let text = format!("acknowledges {operation} as leader");
+            Record::new(RecordKind::Operation, Some(node), "replication", text).for_operation(Some(operation))
+        });
+    }
+
+    /// Announces one of [`Model::MOMENTS`](crate::Model::MOMENTS).
+    pub fn announce(&mut self, layer: &'static str, moment: &'static str, detail: impl FnOnce() -> String) {
+        self.kernel.announce(self.node, moment);
+        self.kernel.note(RecordKind::Moment, self.node, layer, || format!("{moment}: {}", detail()));
+    }
+
+    /// Explains a decision in the trace. `text` runs only when there is one.
+    #[inline]
+    pub fn note(&mut self, layer: &'static str, text: impl FnOnce() -> String) {
+        self.kernel.note(RecordKind::Note, self.node, layer, text);
+    }
+
+    /// Tells the trace what the store did with an operation's write, and why.
+    #[inline]
+    pub fn stored(&mut self, effect: StoreEffect, key: Key, operation: OperationId, reason: &'static str) {
+        let node = self.node;
+        self.kernel.record(|| {
+            let text = format!("{} {operation} on {key}: {reason}", format!("{effect:?}").to_lowercase());
+            let record = Record::new(RecordKind::Store(effect), Some(node), "storage", text);
+            Record { key: Some(key), operation: Some(operation), ..record }
+        });
+    }
+
+    /// For skipping work that only feeds the trace. It must never change what the node does.
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.kernel.trace.is_some()
+    }
+}

@@ -1,0 +1,125 @@
+//! Reading nodes from outside, for scripts, checkers and traces. Nodes cannot do this.
+
+use super::offices::Office;
+use super::trace::RecordKind;
+use super::{Machine, Notice, World};
+use crate::fact::{self, Fact, Query, Subject};
+use crate::model::{Model, Node};
+use crate::topology::{LinkId, NodeId, ShardId, SiteId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    Running,
+    Paused,
+    Down,
+    Destroyed,
+}
+
+impl<M: Model> World<M> {
+    /// The node's process, if it is running or paused.
+    pub fn process(&self, node: NodeId) -> Option<&M::Node> {
+        match &self.machines[node.index()] {
+            Machine::Running(process) | Machine::Paused { process, .. } => Some(process),
+            Machine::Down { .. } | Machine::Destroyed => None,
+        }
+    }
+
+    pub(crate) fn status(&self, node: NodeId) -> Status {
+        match self.machines[node.index()] {
+            Machine::Running(_) => Status::Running,
+            Machine::Paused { .. } => Status::Paused,
+            Machine::Down { .. } => Status::Down,
+            Machine::Destroyed => Status::Destroyed,
+        }
+    }
+
+    pub(crate) fn has_fault(&self, node: NodeId) -> bool {
+        self.machines[node.index()].fault().is_some()
+    }
+
+    pub(crate) fn survivors<'a>(&'a self, nodes: &'a [NodeId]) -> impl Iterator<Item = NodeId> + 'a {
+        nodes.iter().copied().filter(|&node| self.status(node) != Status::Destroyed)
+    }
+
+    pub(crate) fn is_site_destroyed(&self, site: SiteId) -> bool {
+        self.survivors(&self.topology.site(site).data_nodes).next().is_none()
+    }
+
+    pub(crate) fn fact(
+        &self,
+        node: NodeId,
+        name: &'static str,
+        shard: Option<ShardId>,
+        link: Option<LinkId>,
+    ) -> Option<Fact> {
+        let now = self.kernel.hosts[node.index()].clock.read(self.now());
+        self.process(node)?.fact(Query { name, shard, link, now })
+    }
+
+    pub(crate) fn claims(&self, node: NodeId, office: Office) -> bool {
+        match office {
+            Office::Leader(shard) => {
+                self.fact(node, fact::LEADS, Some(shard), None) == Some(Fact::Flag(true))
+            }
+            Office::Master => self.fact(node, fact::MASTER, None, None) == Some(Fact::Nodes(vec![node])),
+        }
+    }
+
+    /// Of the nodes that claim an office, the most recently elected.
+    pub(crate) fn newest_claimant(&self, site: SiteId, office: Office) -> Option<NodeId> {
+        let claimants =
+            self.topology.site(site).data_nodes.iter().copied().filter(|&node| self.claims(node, office));
+        claimants.max_by_key(|&node| self.kernel.offices.recency(node, office))
+    }
+
+    /// While on, every event that a node handles yields a [`Notice::Changed`].
+    pub(crate) fn watch(&mut self, is_watched: bool) {
+        self.is_watched = is_watched;
+        self.is_observed = is_watched || self.kernel.trace.is_some();
+    }
+
+    #[inline(never)]
+    pub(super) fn observe(&mut self, node: NodeId) {
+        if self.is_watched {
+            self.kernel.notices.push_back(Notice::Changed(node));
+        }
+        if self.kernel.trace.is_some() {
+            self.trace_facts(node);
+        }
+    }
+
+    fn trace_facts(&mut self, node: NodeId) {
+        let topology = self.topology.clone();
+        let site = topology.node(node).site;
+        let shards = topology
+            .site(site)
+            .shard_ids()
+            .filter(|&shard| topology.site(site).replicas(shard).contains(&node));
+        let subjects: Vec<_> = (shards.map(|shard| (Subject::Shard, Some(shard), None)))
+            .chain(topology.links_from(site).map(|(link, _)| (Subject::Link, None, Some(link))))
+            .chain([(Subject::Node, None, None)])
+            .collect();
+        for (subject, shard, link) in subjects {
+            for spec in M::FACTS.iter().filter(|spec| spec.traced && spec.subject == subject) {
+                let slot = (node, spec.name, shard, link);
+                let Some(value) = self.fact(node, spec.name, shard, link) else {
+                    self.traced_facts.remove(&slot);
+                    continue;
+                };
+                if self.traced_facts.get(&slot) == Some(&value) {
+                    continue;
+                }
+                let about = match (shard, link) {
+                    (Some(shard), _) => format!("{shard}: "),
+                    (_, Some(link)) => {
+                        format!("link to {}: ", topology.site(topology.links[link.index()].to).name)
+                    }
+                    _ => String::new(),
+                };
+                self.kernel
+                    .note(RecordKind::Fact, node, "fact", || format!("{about}{} = {value}", spec.name));
+                self.traced_facts.insert(slot, value);
+            }
+        }
+    }
+}

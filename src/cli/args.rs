@@ -1,0 +1,147 @@
+//! The command line's grammar.
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use riftsim_reports::Detail;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// A deterministic simulator for replicated clusters.
+///
+/// Exits with 0 if every scenario passed, 1 if one failed, and 2 on bad usage or input.
+#[derive(Parser)]
+#[command(name = "riftsim", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run scenarios over many seeds and check their invariants
+    Run(RunArgs),
+    /// Run one seed again, exactly, and optionally show what happened
+    Replay(ReplayArgs),
+    /// List the bundled scenarios and the presets
+    List,
+    /// Print a bundled scenario, or a preset's settings
+    Show { name: String },
+    /// Check scenario files without running them
+    Validate {
+        /// Files, folders of them, or bundled names
+        #[arg(required = true, value_name = "SCENARIO")]
+        scenarios: Vec<String>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+}
+
+#[derive(Args)]
+pub struct Overrides {
+    /// Change a key of the file, as in cluster.nodes=5 or links.0.latency=80ms
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Files, folders of them, or bundled names
+    #[arg(required = true, value_name = "SCENARIO")]
+    pub scenarios: Vec<String>,
+    /// N for seeds 0 to N-1, A..B for a range with both ends, or A.. together with --for
+    #[arg(long, value_parser = parse_seeds)]
+    pub seeds: Option<Seeds>,
+    /// Judge this one run, which fails on any violation
+    #[arg(long, conflicts_with_all = ["seeds", "budget"])]
+    pub seed: Option<u64>,
+    /// Stop after this long, shared among the scenarios
+    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub budget: Option<Duration>,
+    /// Threads to use [default: one for each core]
+    #[arg(long, value_parser = parse_jobs)]
+    pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    /// Stop at the first seed that fails
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// Write summary.json and runs.csv to this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// A file or a bundled name
+    pub scenario: String,
+    #[arg(long)]
+    pub seed: u64,
+    /// Show what happened
+    #[arg(long, value_enum, value_name = "DETAIL", num_args = 0..=1, require_equals = true, default_missing_value = "events")]
+    pub trace: Option<TraceDetail>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TraceDetail {
+    /// Steps, faults, the protocols' decisions, and the life of any key in a violation
+    Events,
+    /// Also the life of every key
+    Writes,
+    /// Also every message and timer, each with its cause
+    All,
+}
+
+impl From<TraceDetail> for Detail {
+    fn from(detail: TraceDetail) -> Detail {
+        match detail {
+            TraceDetail::Events => Detail::Events,
+            TraceDetail::Writes => Detail::Writes,
+            TraceDetail::All => Detail::All,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Seeds {
+    pub first: u64,
+    pub last: Option<u64>,
+}
+
+fn parse_seeds(text: &str) -> Result<Seeds, String> {
+    let number = |text: &str| {
+        text.trim().replace('_', "").parse::<u64>().map_err(|_| format!("`{text}` is not a whole number"))
+    };
+    let seeds = match text.split_once("..") {
+        Some((first, "")) => Seeds { first: number(first)?, last: None },
+        Some((first, last)) => Seeds { first: number(first)?, last: Some(number(last)?) },
+        None => Seeds {
+            first: 0,
+            last: Some(number(text)?.checked_sub(1).ok_or("a campaign needs at least one seed")?),
+        },
+    };
+    if seeds.last.is_some_and(|last| last < seeds.first) {
+        Err("this range runs backwards".to_owned())
+    } else {
+        Ok(seeds)
+    }
+}
+
+fn parse_jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|jobs: &NonZeroUsize| jobs.get() <= 1_024)
+        .ok_or("expected a number from 1 to 1024")
+}

@@ -1,0 +1,125 @@
+//! `run` and `replay`.
+
+use super::args::{Format, ReplayArgs, RunArgs, Seeds};
+use super::output::{ResultFolder, print};
+use super::sources::{Bundled, Loaded, load};
+use anyhow::{Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use riftsim_reports::{printable, trace_lines, write_json, write_summary, write_totals, write_trace};
+use riftsim_sim::{Judging, Model, Summary, Tally, Verdict};
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+#[expect(clippy::disallowed_methods, reason = "times the command, and never enters a run")]
+fn stopwatch() -> Instant {
+    Instant::now()
+}
+
+pub fn run<M: Model>(args: &RunArgs, bundle: &[Bundled]) -> Result<Verdict> {
+    if args.seeds.is_some_and(|seeds| seeds.last.is_none()) && args.budget.is_none() {
+        bail!("--seeds with no end needs --for to say when to stop");
+    }
+    let scenarios = load::<M>(&args.scenarios, &args.overrides.set, bundle)?;
+    let mut folder = args.out.as_deref().map(ResultFolder::create).transpose()?;
+    let started = stopwatch();
+    let mut summaries = Vec::new();
+    let mut verdict = Verdict::Pass;
+    for (index, loaded) in scenarios.iter().enumerate() {
+        let share = args
+            .budget
+            .map(|budget| budget.saturating_sub(started.elapsed()) / (scenarios.len() - index) as u32);
+        let summary = campaign(loaded, args, share, &mut folder)?;
+        if args.format == Format::Text {
+            print(|out| write_summary(out, &summary))?;
+        }
+        if summary.verdict == Verdict::Fail {
+            verdict = Verdict::Fail;
+        }
+        summaries.push(summary);
+        if args.fail_fast && verdict == Verdict::Fail {
+            break;
+        }
+    }
+    let wall = started.elapsed();
+    print(|out| match args.format {
+        Format::Text => write_totals(out, &summaries, wall),
+        Format::Json => write_json(out, &summaries, wall, None),
+    })?;
+    folder.map(|folder| folder.finish(&summaries, wall)).transpose()?;
+    Ok(verdict)
+}
+
+fn campaign<M: Model>(
+    loaded: &Loaded<M>,
+    args: &RunArgs,
+    budget: Option<Duration>,
+    folder: &mut Option<ResultFolder>,
+) -> Result<Summary> {
+    let scenario = &loaded.scenario;
+    let Seeds { first, last } = match args.seed {
+        Some(seed) => Seeds { first: seed, last: Some(seed) },
+        None => {
+            args.seeds.unwrap_or(Seeds { first: 0, last: budget.is_none().then(|| scenario.seeds() - 1) })
+        }
+    };
+    let jobs = args.jobs.unwrap_or_else(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
+    let progress = progress_bar(scenario.name(), last.map(|last| (last - first).saturating_add(1)));
+    let mut tally =
+        Tally::new(scenario, if args.seed.is_some() { Judging::OneRun } else { Judging::Campaign });
+    let started = stopwatch();
+    let ending = scenario.campaign(first..=last.unwrap_or(u64::MAX), jobs, |run| {
+        tally.add(&run);
+        progress.inc(1);
+        let recorded = folder.as_mut().map_or(Ok(()), |folder| folder.add(scenario.name(), &run));
+        let is_out_of_time = budget.is_some_and(|budget| started.elapsed() >= budget);
+        if recorded.is_err() || is_out_of_time || (args.fail_fast && tally.has_failed()) {
+            return ControlFlow::Break(recorded);
+        }
+        ControlFlow::Continue(())
+    });
+    progress.finish_and_clear();
+    ending.break_value().transpose()?;
+    Ok(tally.finish(|seed| loaded.replay_command(seed)))
+}
+
+/// It draws on standard error, and only if that is a terminal.
+fn progress_bar(name: &str, runs: Option<u64>) -> ProgressBar {
+    let (bar, template) = match runs {
+        Some(runs) => {
+            (ProgressBar::new(runs), "{prefix} {wide_bar} {human_pos}/{human_len} runs, {eta} left")
+        }
+        None => (ProgressBar::no_length(), "{prefix} {human_pos} runs in {elapsed}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+        .with_prefix(printable(name))
+}
+
+pub fn replay<M: Model>(args: &ReplayArgs, bundle: &[Bundled]) -> Result<Verdict> {
+    let scenarios = load::<M>(std::slice::from_ref(&args.scenario), &args.overrides.set, bundle)?;
+    let [loaded] = &scenarios[..] else {
+        bail!("`{}` names {} scenarios, and replay takes one", args.scenario, scenarios.len())
+    };
+    let started = stopwatch();
+    let (run, trace) = match args.trace {
+        Some(detail) => {
+            let (run, trace) = loaded.scenario.run_traced(args.seed);
+            let lines = trace_lines(&trace, &run, detail.into());
+            (run, Some((lines, detail.into())))
+        }
+        None => (loaded.scenario.run(args.seed), None),
+    };
+    let mut tally = Tally::new(&loaded.scenario, Judging::OneRun);
+    tally.add(&run);
+    let summaries = [tally.finish(|seed| loaded.replay_command(seed))];
+    print(|out| match args.format {
+        Format::Json => {
+            write_json(out, &summaries, started.elapsed(), trace.as_ref().map(|trace| &trace.0[..]))
+        }
+        Format::Text => {
+            trace.iter().try_for_each(|(lines, detail)| write_trace(&mut *out, lines, *detail))?;
+            write_summary(out, &summaries[0])
+        }
+    })?;
+    Ok(summaries[0].verdict)
+}

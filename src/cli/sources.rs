@@ -1,0 +1,108 @@
+//! Finding the scenarios that the command line names.
+
+use anyhow::{Context, Result, bail};
+use riftsim_sim::{Model, Scenario, suggest};
+use std::io::Read;
+use std::path::Path;
+use walkdir::WalkDir;
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+
+/// A scenario built into the program, under a name like `solr/without-lir`.
+pub struct Bundled {
+    pub name: String,
+    pub text: &'static str,
+}
+
+pub struct Loaded<M> {
+    pub scenario: Scenario<M>,
+    /// The replay command, less its seed.
+    replay: (String, String),
+}
+
+impl<M> Loaded<M> {
+    pub fn replay_command(&self, seed: u64) -> String {
+        format!("{} --seed {seed}{}", self.replay.0, self.replay.1)
+    }
+}
+
+/// The bundled scenarios with this name, in this folder, or with this name in any folder.
+pub fn find_bundled<'a>(bundle: &'a [Bundled], typed: &str) -> Vec<&'a Bundled> {
+    let typed = typed.trim_end_matches('/').trim_end_matches(".toml");
+    let matches = |name: &str| name == typed || name.split('/').any(|part| part == typed);
+    bundle.iter().filter(|bundled| matches(&bundled.name)).collect()
+}
+
+/// Reads every scenario, so that a bad one stops the command before anything runs.
+pub fn load<M: Model>(
+    arguments: &[String],
+    overrides: &[String],
+    bundle: &[Bundled],
+) -> Result<Vec<Loaded<M>>> {
+    let mut loaded = Vec::new();
+    for argument in arguments {
+        for (location, text) in texts(argument, bundle)? {
+            let scenario = Scenario::parse(&location, &text, overrides)?;
+            loaded.push(Loaded { scenario, replay: replay_command(&location, overrides)? });
+        }
+    }
+    Ok(loaded)
+}
+
+fn texts(argument: &str, bundle: &[Bundled]) -> Result<Vec<(String, String)>> {
+    if Path::new(argument).is_dir() {
+        return folder(argument);
+    }
+    // A mistyped path must not quietly run a bundled scenario in the file's place.
+    let bundled = if argument.ends_with(".toml") { Vec::new() } else { find_bundled(bundle, argument) };
+    if Path::new(argument).exists() {
+        Ok(vec![(argument.to_owned(), read(argument)?)])
+    } else if bundled.is_empty() {
+        let help = suggest(argument, bundle.iter().map(|bundled| bundled.name.as_str()));
+        bail!("`{argument}` is not a file, a folder or a bundled scenario\n  = help: {help}")
+    } else {
+        Ok(bundled.into_iter().map(|bundled| (bundled.name.clone(), bundled.text.to_owned())).collect())
+    }
+}
+
+fn folder(path: &str) -> Result<Vec<(String, String)>> {
+    let is_visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let mut files = Vec::new();
+    for entry in
+        WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
+    {
+        let entry = entry?;
+        if entry.file_type().is_file()
+            && entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        {
+            let file = entry.path().to_string_lossy();
+            files.push((file.to_string(), read(&file)?));
+        }
+    }
+    if files.is_empty() {
+        bail!("the folder `{path}` has no .toml files");
+    }
+    Ok(files)
+}
+
+fn read(path: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path);
+    file.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read `{path}`"))?;
+    if bytes.len() as u64 > FILE_BYTES_MAX {
+        bail!("`{path}` is larger than 1 MiB, the most that a scenario may be");
+    }
+    String::from_utf8(bytes).with_context(|| format!("`{path}` must be saved as UTF-8"))
+}
+
+fn replay_command(location: &str, overrides: &[String]) -> Result<(String, String)> {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let program = Path::new(&program).file_name().unwrap_or_default().to_string_lossy();
+    let location = if location.starts_with('-') { format!("./{location}") } else { location.to_owned() };
+    let overrides =
+        overrides.iter().map(|assignment| Ok(format!(" --set {}", shlex::try_quote(assignment)?)));
+    Ok((shlex::try_join([&program, "replay", &location])?, overrides.collect::<Result<_>>()?))
+}
