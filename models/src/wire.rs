@@ -45,11 +45,17 @@ pub enum Part {
 }
 
 /// Where a timer, reply or ZooKeeper response resumes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Continuation {
     pub shard: ShardId,
     pub part: Part,
     pub ticket: Ticket,
+}
+
+impl fmt::Debug for Continuation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {}", self.part, self.shard)
+    }
 }
 
 impl Continuation {

@@ -18,7 +18,7 @@ pub(super) fn check(evidence: &Evidence, findings: &mut Findings) {
             match shortfall {
                 Shortfall::Increments(missing) => findings.lost_writes += u64::from(missing),
                 Shortfall::Since(order) => {
-                    drop(missing_since.insert(key, order.max(account.last_acknowledged_delete)))
+                    missing_since.insert(key, order.max(account.last_acknowledged_delete));
                 }
             }
         }

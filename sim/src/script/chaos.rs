@@ -28,6 +28,7 @@ pub(super) struct ChaosRun {
 
 impl ChaosRun {
     /// Faults mask each other, so each seed leaves some kinds out and weights the rest.
+    /// Long faults hide the races of quick returns, so half the seeds also keep theirs shorter.
     pub fn new(chaos: &Chaos, seed: u64) -> ChaosRun {
         let mut random = Random::new(seed, Purpose::Chaos, 0);
         let always = random.pick(&chaos.faults);
@@ -35,7 +36,11 @@ impl ChaosRun {
             let weight = 1 + random.below(100);
             (random.chance(2, 3) || always == Some(kind)).then_some((kind, weight))
         });
-        ChaosRun { weights: weights.collect(), chaos: chaos.clone(), random }
+        let (weights, mut chaos) = (weights.collect(), chaos.clone());
+        if random.chance(1, 2) {
+            chaos.lasting.max = random.span(chaos.lasting);
+        }
+        ChaosRun { weights, chaos, random }
     }
 
     pub fn pause(&mut self) -> Span {
@@ -58,11 +63,12 @@ impl ChaosRun {
             let (disruption, groups) = self.partition(world, servers, mode)?;
             return Some((disruption.inject(world, &groups), lasting));
         }
+        let several = self.random.chance(1, 4);
+        servers.truncate(if several { 1 + self.random.below(servers.len() as u64) as usize } else { 1 });
+        // Striking a node that is already down does nothing, which keeps the site from staying dead.
         if let FaultKind::Halt(_) | FaultKind::Pause = kind {
             self.keep_stoppable(world, site, kind, &mut servers);
         }
-        let several = self.random.chance(1, 3);
-        servers.truncate(if several { 1 + self.random.below(servers.len() as u64) as usize } else { 1 });
         servers.sort();
         let disruption = match kind {
             FaultKind::Partition => unreachable!("handled above"),

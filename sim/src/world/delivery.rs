@@ -120,6 +120,11 @@ impl<M: Model> World<M> {
                     self.deliver(node, cause, Input::Timer(timer));
                 }
             }
+            Event::Retransmit { sender, incarnation, packet } => {
+                if self.kernel.hosts[sender.index()].incarnation == incarnation {
+                    self.kernel.schedule(Span::ZERO, *packet);
+                }
+            }
             Event::Stream(sender) => self.pump_stream(sender),
             Event::Timeouts(lane) => match self.kernel.calls.expire(lane, self.kernel.now()) {
                 Expiry::Expired(call) => {
@@ -192,7 +197,11 @@ impl<M: Model> World<M> {
             let is_awaited = awaited.map(|call| call.cause = cause).is_some();
             if is_awaited || (message.is_some() && retries < ORPHAN_RETRIES) {
                 envelope.retries = retries.saturating_add(1);
-                kernel.schedule(retransmit_delay(retries), packet);
+                let (incarnation, packet) = (kernel.hosts[from.index()].incarnation, Box::new(packet));
+                kernel.schedule(
+                    retransmit_delay(retries),
+                    Event::Retransmit { sender: from, incarnation, packet },
+                );
             }
         } else if let Some((call, error)) = call
             && let Some(call) = kernel.calls.close(call)

@@ -39,6 +39,12 @@ pub(super) enum Event<N: Node> {
     Message(Envelope, N::Message),
     Request(Envelope, CallId, N::Message),
     Response(Envelope, CallId, Result<N::Reply, CallError>),
+    /// A packet that was held up is sent again, if the process that sent it still runs.
+    Retransmit {
+        sender: NodeId,
+        incarnation: u32,
+        packet: Box<Event<N>>,
+    },
     /// The sender's next message on an ordered connection is due.
     Stream(Connection),
     Timer {

@@ -28,6 +28,10 @@ pub(super) struct Heartbeats {
 impl Heartbeats {
     /// Watches the next reachable successors, the unreachable between them, and old suspects.
     pub fn retarget(&mut self, membership: &Membership, now: Time) {
+        // Nobody watches a joiner, so a report that it left behind by dying would stand for ever.
+        if membership.status() == Some(Status::Joining) {
+            return;
+        }
         let me = membership.me;
         let others = membership.state.members().filter(|&(id, status)| id != me && status != Status::Joining);
         let mut ring: Vec<_> = others.map(|member| member.0).collect();

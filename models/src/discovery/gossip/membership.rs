@@ -137,20 +137,22 @@ impl Membership {
     /// Returns whether the joiner is now a member. An earlier life at its address must go first.
     pub fn admit(&mut self, joiner: MemberId, ctx: &mut Ctx) -> bool {
         let me = self.me;
-        let known = self.state.members().find(|(id, _)| id.node == joiner.node);
-        match known {
-            Some((id, _)) if id == joiner => return true,
-            None if self.removed.contains(&joiner) => {}
-            None => self.change(|state| state.set_status(joiner, Status::Joining)),
-            Some((earlier, _)) => {
-                self.down(earlier, "it is joining again", ctx);
-                // Nobody watches a member that never came up, and only the unreachable are removed.
-                if !self.state.is_reported(earlier) {
-                    self.change(|state| state.report(me, earlier, false));
-                }
+        let at_address = self.state.members().map(|member| member.0).filter(|id| id.node == joiner.node);
+        let earlier_lives: Vec<_> = at_address.filter(|&id| id != joiner).collect();
+        if self.state.status(joiner).is_some() || self.removed.contains(&joiner) {
+            return self.state.status(joiner).is_some();
+        }
+        for &earlier in &earlier_lives {
+            self.down(earlier, "it is joining again", ctx);
+            // Nobody watches a member that never came up, and only the unreachable are removed.
+            if !self.state.is_reported(earlier) {
+                self.change(|state| state.report(me, earlier, false));
             }
         }
-        self.state.status(joiner).is_some()
+        if earlier_lives.is_empty() {
+            self.change(|state| state.set_status(joiner, Status::Joining));
+        }
+        earlier_lives.is_empty()
     }
 
     pub fn down(&mut self, id: MemberId, reason: &str, ctx: &mut Ctx) {
