@@ -9,9 +9,14 @@ const TWO_SITES: &str = "[sites.east]\npreset = 'full'\n[sites.west]\npreset = '
 #[track_caller]
 fn assert_refused(text: &str, overrides: &[&str], place: &str, advice: &str) {
     let overrides: Vec<_> = overrides.iter().map(|&assignment| assignment.to_owned()).collect();
-    let Err(problem) = Scenario::<Clusters>::parse("bad.toml", text, &overrides) else { panic!("accepted:\n{text}") };
+    let Err(problem) = Scenario::<Clusters>::parse("bad.toml", text, &overrides) else {
+        panic!("accepted:\n{text}")
+    };
     let message = problem.to_string();
-    assert!(message.contains(place) && message.contains(advice), "wanted {place} and {advice} in:\n{message}");
+    assert!(
+        message.contains(place) && message.contains(advice),
+        "wanted {place} and {advice} in:\n{message}"
+    );
 }
 
 #[test]
@@ -68,7 +73,12 @@ fn mistakes_in_a_step_point_at_their_line() {
         ("do = 'expect', node = 'n1', that = { state = 'activ' }", "did you mean `active`?"),
         ("do = 'expect', node = 'n1', that = { term = { mni = 1 } }", "did you mean `min`?"),
     ] {
-        assert_refused(&format!("cluster.preset = 'full'\nsteps = [\n{{ {step} }},\n]"), &[], "bad.toml:3:", advice);
+        assert_refused(
+            &format!("cluster.preset = 'full'\nsteps = [\n{{ {step} }},\n]"),
+            &[],
+            "bad.toml:3:",
+            advice,
+        );
     }
 }
 

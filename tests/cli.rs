@@ -102,10 +102,12 @@ fn out_holds_the_summary_and_a_row_for_each_run_with_names_kept_as_text() {
 
     assert_eq!(finished.code, 0, "{}", finished.stderr);
     let results = folder.path().join("results/new");
-    let rows: Vec<_> = csv::Reader::from_path(results.join("runs.csv")).unwrap().records().map(Result::unwrap).collect();
+    let rows: Vec<_> =
+        csv::Reader::from_path(results.join("runs.csv")).unwrap().records().map(Result::unwrap).collect();
     let cells: Vec<_> = rows.iter().map(|row| [&row[0], &row[1], &row[2]]).collect();
     assert_eq!(cells, ["5", "6", "7"].map(|seed| ["'=1+1 'it''s'", seed, "no-lost-write"]));
-    let summary: Value = serde_json::from_slice(&std::fs::read(results.join("summary.json")).unwrap()).unwrap();
+    let summary: Value =
+        serde_json::from_slice(&std::fs::read(results.join("summary.json")).unwrap()).unwrap();
     assert_eq!((&summary["format"], &summary["scenarios"][0]["writes"]["lost"]), (&1.into(), &3.into()));
     let replay = shlex::split(summary["scenarios"][0]["violations"][0]["replay"].as_str().unwrap()).unwrap();
     assert_eq!(riftsim_in(folder.path(), &replay[1..]).code, 1);
@@ -147,5 +149,8 @@ fn everything_listed_can_be_shown() {
     for name in names {
         assert!(riftsim(&format!("show {name}")).stdout.contains(" = "), "{name}");
     }
-    assert!(riftsim("show full").stdout.contains("session_timeout = \"30s\""), "inherited settings are shown too");
+    assert!(
+        riftsim("show full").stdout.contains("session_timeout = \"30s\""),
+        "inherited settings are shown too"
+    );
 }

@@ -13,6 +13,7 @@ struct Prober;
 #[derive(Clone, Debug)]
 enum Event {
     Tick(u64),
+    #[expect(dead_code, reason = "read through `Debug`")]
     Call(NodeId, u64),
     Answer(Caller),
 }
@@ -31,7 +32,8 @@ struct Probe {
 
 impl Model for Prober {
     type Node = Probe;
-    const PRESETS: &[Preset] = &[Preset { name: "probe", kind: PresetKind::Site, summary: "", extends: None, settings: "" }];
+    const PRESETS: &[Preset] =
+        &[Preset { name: "probe", kind: PresetKind::Site, summary: "", extends: None, settings: "" }];
     const FACTS: &[FactSpec] = &[];
 
     fn build(_: &mut Topology, _: &Settings) -> Result<Self, Problem> {
@@ -58,7 +60,9 @@ impl Node for Probe {
 
     fn on_timer(&mut self, timer: Event, ctx: &mut Context<Self>) {
         let Event::Tick(second) = timer else {
-            return if let Event::Answer(caller) = timer { ctx.reply(caller, ()) };
+            return if let Event::Answer(caller) = timer {
+                ctx.reply(caller, ())
+            };
         };
         let clock = ctx.wall_time().0 / 1_000 % 1_000;
         ctx.note("probe", || format!("tick {second} with the clock at {clock}"));
@@ -114,7 +118,8 @@ const SETUP: &str = r#"
 
 fn after(steps: &str) -> Notes {
     let (_, trace) = common::parse::<Prober>(&format!("{SETUP}\nsteps = [{steps}]"), &[]).run_traced(0);
-    let notes = trace.records.iter().filter(|record| (record.kind, record.layer) == (RecordKind::Note, "probe"));
+    let notes =
+        trace.records.iter().filter(|record| (record.kind, record.layer) == (RecordKind::Note, "probe"));
     let line = |record: &Record| format!("{}: {}", trace.name(record.node.unwrap()), trace.text(record));
     Notes(notes.map(|record| (trace.time(record).as_secs_f64(), line(record))).collect())
 }
@@ -128,7 +133,8 @@ impl Notes {
     /// Whose calls at second 3 succeeded, as `12` for `n1` to `n2`.
     fn routes(&self) -> Vec<u32> {
         let pairs = (1..=5).flat_map(|from| (1..=5).map(move |to| (from, to)));
-        let open = pairs.filter(|(from, to)| self.when(&format!("n{from}: Call(n{to}, 3) ended Ok(())")).is_some());
+        let open =
+            pairs.filter(|(from, to)| self.when(&format!("n{from}: Call(n{to}, 3) ended Ok(())")).is_some());
         open.map(|(from, to)| from * 10 + to).collect()
     }
 
@@ -143,7 +149,8 @@ fn a_rejecting_cut_refuses_new_calls_and_resets_those_under_way() {
     assert_eq!(notes.when("n1: Call(n2, 2) ended Err(Reset)"), Some(2.1));
     assert_eq!(notes.when("n1: Call(n2, 3) ended Err(Refused)"), Some(3.0));
     assert_eq!(notes.when("n2: got Call(n1, 3)"), None);
-    assert_eq!(notes.streamed(), ["Some(Tick(1))", "Some(Tick(2))", "None"]);
+    assert_eq!(notes.when("n1: stream None"), Some(3.0));
+    assert_eq!(notes.streamed(), ["Some(Tick(1))", "Some(Tick(2))"], "a silent end cannot know");
 }
 
 #[test]
@@ -162,11 +169,12 @@ fn a_short_silent_cut_delays_traffic_and_a_long_one_loses_it() {
 fn calls_overtake_each_other_but_a_connection_keeps_order() {
     for fault in [
         r#"{ do = "slow", node = "n2", latency = "0s..5s" }"#,
-        r#"{ do = "lossy", between = ["n1", "n2"], loss = 0.6 }"#,
+        r#"{ do = "lossy", between = ["n1", "n2"], loss = 0.4 }"#,
         r#"{ do = "partition", between = ["n1", "n2"], at = "2500ms", for = "20s" }"#,
     ] {
         let notes = after(fault);
-        let arrivals: Vec<_> = (1..60).filter_map(|second| notes.when(&format!("n2: got Call(n1, {second})"))).collect();
+        let arrivals: Vec<_> =
+            (1..60).filter_map(|second| notes.when(&format!("n2: got Call(n1, {second})"))).collect();
         assert!(!arrivals.is_sorted(), "{fault}");
         let in_order: Vec<_> = (1..=30).map(|second| format!("Some(Tick({second}))")).collect();
         assert_eq!(notes.streamed()[..30], in_order, "{fault}");
@@ -179,16 +187,26 @@ fn each_kind_of_cut_leaves_exactly_its_routes() {
     for (step, cut) in [
         (r#"do = "partition", between = ["n1", ["n2", "n3"]]"#, vec![12, 13, 21, 31]),
         (r#"do = "partition", between = ["n1", ["n2", "n3"]], one_way = true"#, vec![12, 13]),
-        (r#"do = "partition", between = [["n1", "n2", "n3", "n4"], "others"]"#, vec![15, 25, 35, 45, 51, 52, 53, 54]),
+        (
+            r#"do = "partition", between = [["n1", "n2", "n3", "n4"], "others"]"#,
+            vec![15, 25, 35, 45, 51, 52, 53, 54],
+        ),
         (r#"do = "isolate", node = "n2""#, vec![12, 21, 23, 24, 25, 32, 42, 52]),
         (r#"do = "partition", shape = "halves""#, vec![13, 14, 15, 23, 24, 25, 31, 32, 41, 42, 51, 52]),
         (r#"do = "partition", shape = "bridge""#, vec![14, 15, 24, 25, 41, 42, 51, 52]),
         (r#"do = "partition", shape = "ring""#, vec![13, 14, 24, 25, 31, 35, 41, 42, 52, 53]),
-        (r#"do = "isolate", node = "n5" }, { do = "heal", between = ["n5", "all"], one_way = true"#, vec![15, 25, 35, 45]),
+        (
+            r#"do = "isolate", node = "n5" }, { do = "heal", between = ["n5", "all"], one_way = true"#,
+            vec![15, 25, 35, 45],
+        ),
         (r#"do = "isolate", node = "all" }, { do = "heal""#, vec![]),
     ] {
         let open = after(&format!("{{ {step} }}")).routes();
-        assert_eq!(all.iter().copied().filter(|route| !open.contains(route)).collect::<Vec<_>>(), cut, "{step}");
+        assert_eq!(
+            all.iter().copied().filter(|route| !open.contains(route)).collect::<Vec<_>>(),
+            cut,
+            "{step}"
+        );
     }
 }
 
@@ -205,7 +223,9 @@ fn a_crash_resets_calls_in_service_and_refuses_later_ones() {
 
 #[test]
 fn undoing_a_fault_leaves_a_later_one_in_force() {
-    let notes = after(r#"{ do = "pause", node = "n2", at = "1500ms", for = "2s" }, { do = "crash", node = "n2", for = "5s" }"#);
+    let notes = after(
+        r#"{ do = "pause", node = "n2", at = "1500ms", for = "2s" }, { do = "crash", node = "n2", for = "5s" }"#,
+    );
     assert_eq!(notes.when("n1: Call(n2, 6) ended Err(Refused)"), Some(6.0));
     assert_eq!(notes.when("n1: Call(n2, 7) ended Ok(())"), Some(7.1));
 }
@@ -232,7 +252,8 @@ fn a_failed_call_leads_back_to_its_fault_and_to_the_timer_that_made_it() {
     let (_, trace) = common::parse::<Prober>(&text, &[]).run_traced(0);
     let failure = trace.records.iter().find(|record| record.text.contains("failed (Timeout)")).unwrap();
 
-    let causes = std::iter::successors(Some(failure), |record| Some(&trace.records[record.cause?.get() as usize - 1]));
+    let causes =
+        std::iter::successors(Some(failure), |record| Some(&trace.records[record.cause?.get() as usize - 1]));
     let texts: Vec<_> = causes.take(3).map(|record| trace.text(record)).collect();
 
     assert_eq!(failure.fault, Some(FaultId::new(0)));

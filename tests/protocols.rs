@@ -12,7 +12,9 @@ fn cluster(preset: &str, rest: &str) -> String {
 }
 
 fn linked(site: &str, link: &str, rest: &str) -> String {
-    format!("seeds = 5\nsites = {{ east.preset = '{site}', west.preset = '{site}' }}\nlinks = [{{ from = 'east', to = 'west', preset = '{link}' }}]\n{rest}")
+    format!(
+        "seeds = 5\nsites = {{ east.preset = '{site}', west.preset = '{site}' }}\nlinks = [{{ from = 'east', to = 'west', preset = '{link}' }}]\n{rest}"
+    )
 }
 
 #[test]
@@ -24,7 +26,10 @@ fn every_pairing_of_site_and_link_is_clean_without_faults() {
     "#;
     for site in SITE_PRESETS {
         for link in ["xdr-4", "xdr-hardened"] {
-            assert_passes::<Clusters>(&linked(site, link, load), &["sites.east.shards=2", "sites.west.shards=3"]);
+            assert_passes::<Clusters>(
+                &linked(site, link, load),
+                &["sites.east.shards=2", "sites.west.shards=3"],
+            );
         }
     }
 }
@@ -109,7 +114,8 @@ fn each_sync_level_survives_one_more_kind_of_death() {
         ("fsync", "wipe", true),
     ] {
         let overrides = [format!("cluster.storage.sync={sync}"), format!("steps.1.do={death}")];
-        let summary = common::campaign::<Clusters>(&cluster("solr-8.7", steps), &[&overrides[0], &overrides[1]]);
+        let summary =
+            common::campaign::<Clusters>(&cluster("solr-8.7", steps), &[&overrides[0], &overrides[1]]);
         assert_eq!(summary.writes.lost, if is_lost { 40 } else { 0 }, "{sync} against {death}");
     }
     assert_passes::<Clusters>(&cluster("solr-8.7", steps), &["steps.1.do=power-off", "steps.1.after=16s"]);
@@ -140,7 +146,8 @@ fn a_leader_cut_off_silently_overlaps_its_successor_unless_fenced() {
         check = { also = ["single-leader"], reach = ["leader-elected", "session-expired"] }
     "#;
     assert_passes::<Clusters>(&cluster("solr-hardened", rest), &[]);
-    let alone = ["steps.0.between=['n1', ['n2', 'n3', 'zk']]", "steps.0.mode=reject", "cluster.replication.lir=none"];
+    let alone =
+        ["steps.0.between=['n1', ['n2', 'n3', 'zk']]", "steps.0.mode=reject", "cluster.replication.lir=none"];
     assert_breaks::<Clusters>(&cluster("solr-8.7", rest), &alone, Invariant::SingleLeader);
 }
 
@@ -190,7 +197,10 @@ fn nobody_is_downed_without_a_quorum_of_failed_pings_or_with_downing_off() {
 fn each_kind_of_shipping_is_what_makes_the_sites_converge() {
     for link in ["links.0.preset=xdr-4", "links.0.preset=xdr-hardened"] {
         for (text, switch) in [
-            (include_str!("../scenarios/xdr/failed-node-shipping.toml"), "links.0.failed_node_shipping=false"),
+            (
+                include_str!("../scenarios/xdr/failed-node-shipping.toml"),
+                "links.0.failed_node_shipping=false",
+            ),
             (include_str!("../scenarios/xdr/window-shipping.toml"), "links.0.window_shipping=false"),
         ] {
             assert_passes::<Clusters>(text, &[link, "seeds=5"]);
@@ -223,7 +233,11 @@ fn a_digest_log_that_wraps_in_an_outage_loses_entries_and_a_watermark_does_not()
     let small = ["links.0.digest_log_entries=100"];
     assert_breaks::<Clusters>(&linked("full", "xdr-4", rest), &small, Invariant::SitesConverge);
     assert_passes::<Clusters>(&linked("full", "xdr-hardened", rest), &small);
-    assert_breaks::<Clusters>(&linked("full", "xdr-hardened", rest), &["check.max_lag=110s"], Invariant::MaxLag);
+    assert_breaks::<Clusters>(
+        &linked("full", "xdr-hardened", rest),
+        &["check.max_lag=110s"],
+        Invariant::MaxLag,
+    );
     assert_passes::<Clusters>(&linked("full", "xdr-hardened", rest), &["check.max_lag=130s"]);
 }
 
@@ -259,6 +273,10 @@ fn a_chain_carries_writes_on_only_with_forwarding() {
         assert_passes::<Clusters>(text, &[link, "links.1.forward=true"]);
         let unforwarded = common::campaign::<Clusters>(text, &[link]);
         let broken: Vec<_> = unforwarded.violations.iter().map(|breach| breach.invariant).collect();
-        assert_eq!(broken, [Invariant::Expectation], "the link does not carry those keys, so the sites need not agree");
+        assert_eq!(
+            broken,
+            [Invariant::Expectation],
+            "the link does not carry those keys, so the sites need not agree"
+        );
     }
 }

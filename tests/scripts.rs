@@ -31,7 +31,11 @@ fn each_expectation_can_hold_and_can_fail() {
         ("'n5'", "running = true", "state = 'active'"),
         ("'all'", "members = 5", "backlog = 0"),
     ] {
-        let with = |fact| scenario(&format!("{{ do = 'write', keys = '1..4' }}, {{ do = 'expect', node = {node}, that = {{ {fact} }} }}"));
+        let with = |fact| {
+            scenario(&format!(
+                "{{ do = 'write', keys = '1..4' }}, {{ do = 'expect', node = {node}, that = {{ {fact} }} }}"
+            ))
+        };
         assert_passes::<Clusters>(&with(holds), &["seeds=1"]);
         assert_breaks::<Clusters>(&with(fails), &["seeds=1"], Invariant::Expectation);
     }
@@ -39,7 +43,11 @@ fn each_expectation_can_hold_and_can_fail() {
 
 #[test]
 fn a_stopped_node_has_only_running() {
-    let with = |fact| scenario(&format!("{{ do = 'crash', node = 'n3' }}, {{ do = 'expect', node = 'n3', that = {{ {fact} }} }}"));
+    let with = |fact| {
+        scenario(&format!(
+            "{{ do = 'crash', node = 'n3' }}, {{ do = 'expect', node = 'n3', that = {{ {fact} }} }}"
+        ))
+    };
     assert_passes::<Clusters>(&with("running = false"), &[]);
     for fact in ["running = true", "leads = false", "lacks = 1", "state = { not = 'active' }"] {
         assert_breaks::<Clusters>(&with(fact), &[], Invariant::Expectation);
@@ -58,7 +66,8 @@ fn throughout_notices_a_lapse_between_its_ends() {
 
 #[test]
 fn an_outcome_is_an_expectation() {
-    let text = scenario("{ do = 'crash', node = 'n5' }, { do = 'write', keys = 1, via = 'n5', outcome = 'fail' }");
+    let text =
+        scenario("{ do = 'crash', node = 'n5' }, { do = 'write', keys = 1, via = 'n5', outcome = 'fail' }");
     assert_passes::<Clusters>(&text, &[]);
     assert_breaks::<Clusters>(&text, &["steps.1.outcome=ok"], Invariant::Expectation);
     assert_breaks::<Clusters>(&text, &["steps.1.via=n4"], Invariant::Expectation);
@@ -93,7 +102,10 @@ fn roles_are_resolved_when_the_step_fires_and_never_pick_a_node_twice() {
 fn a_range_is_drawn_for_each_seed() {
     let text = scenario("{ do = 'pause', node = 'n5', at = '10s..20s' }");
     let times: Vec<_> = (0..5).map(|seed| faults(&text, seed)[0].0).collect();
-    assert!(times.iter().all(|time| (10.0..=20.0).contains(time)) && times.iter().any(|&time| time != times[0]), "{times:?}");
+    assert!(
+        times.iter().all(|time| (10.0..=20.0).contains(time)) && times.iter().any(|&time| time != times[0]),
+        "{times:?}"
+    );
 }
 
 #[test]
@@ -110,7 +122,8 @@ fn chaos_keeps_to_max_down() {
 
 #[test]
 fn a_workload_keeps_to_its_rate_and_its_hours() {
-    let text = "seeds = 4\ncluster.preset = 'solr-8.7'\nworkloads = [{ rate = 100, from = '10s', until = '20s' }]";
+    let text =
+        "seeds = 4\ncluster.preset = 'solr-8.7'\nworkloads = [{ rate = 100, from = '10s', until = '20s' }]";
     let attempted = assert_passes::<Clusters>(text, &[]).writes.attempted;
     assert!((3_800..4_200).contains(&attempted), "{attempted}");
 }

@@ -80,10 +80,23 @@ impl Model for Toy {
     type Node = Process;
 
     const PRESETS: &[Preset] = &[
-        Preset { name: "vault", kind: PresetKind::Site, summary: "one vault", extends: None, settings: "bug = 'none'" },
-        Preset { name: "pull", kind: PresetKind::Link, summary: "the target pulls", extends: None, settings: "" },
+        Preset {
+            name: "vault",
+            kind: PresetKind::Site,
+            summary: "one vault",
+            extends: None,
+            settings: "bug = 'none'",
+        },
+        Preset {
+            name: "pull",
+            kind: PresetKind::Link,
+            summary: "the target pulls",
+            extends: None,
+            settings: "",
+        },
     ];
-    const FACTS: &[FactSpec] = &[FactSpec { name: LEADS, subject: Subject::Shard, value: FactType::Flag, traced: true }];
+    const FACTS: &[FactSpec] =
+        &[FactSpec { name: LEADS, subject: Subject::Shard, value: FactType::Flag, traced: true }];
 
     fn build(topology: &mut Topology, settings: &Settings) -> Result<Toy, Problem> {
         let vaults: Vec<_> = topology.site_ids().map(|site| topology.add_service(site, "vault")).collect();
@@ -91,7 +104,11 @@ impl Model for Toy {
             Ok(Setup {
                 bug: site.table.require("bug")?.choice("bug", &BUGS.map(|bug| (bug, bug)))?,
                 vault: vaults[id.index()],
-                source: topology.links.iter().find(|link| link.to == id).map(|link| vaults[link.from.index()]),
+                source: topology
+                    .links
+                    .iter()
+                    .find(|link| link.to == id)
+                    .map(|link| vaults[link.from.index()]),
             })
         });
         setups.collect::<Result<_, _>>().map(Toy)
@@ -195,7 +212,12 @@ impl Node for Process {
 
     fn on_operation(&mut self, operation: Operation, ctx: &mut Ctx) {
         let node = operation.via.or(ctx.random().pick(self.site.replicas(self.site.shard_of(operation.key))));
-        ctx.call(node.expect("a shard has replicas"), Event::Request(operation), operation.timeout, Event::Request(operation));
+        ctx.call(
+            node.expect("a shard has replicas"),
+            Event::Request(operation),
+            operation.timeout,
+            Event::Request(operation),
+        );
     }
 
     fn on_call(&mut self, caller: Caller, message: Event, ctx: &mut Ctx) {
@@ -235,7 +257,8 @@ impl Node for Process {
             (Event::Poll, Ok(Reply::State(data, grants))) => self.mirror(data, grants, ctx),
             (_, Ok(Reply::State(data, _))) => {
                 let skips_deletes = self.has_bug("link-skips-deletes");
-                Arc::make_mut(&mut self.data).extend(data.iter().filter(|entry| entry.1.is_some() || !skips_deletes));
+                Arc::make_mut(&mut self.data)
+                    .extend(data.iter().filter(|entry| entry.1.is_some() || !skips_deletes));
             }
             _ => {}
         }

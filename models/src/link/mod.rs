@@ -111,7 +111,7 @@ impl LinkDisk {
 
 #[derive(Clone)]
 enum Method {
-    Log(LogShipper),
+    Log(Box<LogShipper>),
     Marks(MarkShipper),
 }
 
@@ -143,10 +143,10 @@ impl Shipper {
         let channel = Channel::new(link, rules, topology, ctx);
         channel.set_timer(TICK, Timer::Tick, ctx);
         let method = match disk {
-            Some(LinkDisk::Log(disk)) => Method::Log(LogShipper::new(disk, &channel, ctx)),
+            Some(LinkDisk::Log(disk)) => Method::Log(Box::new(LogShipper::new(disk, &channel, ctx))),
             Some(LinkDisk::Marks(marks)) => Method::Marks(MarkShipper::new(marks, &channel, ctx)),
             None if rules.by_watermark => Method::Marks(MarkShipper::new(Vec::new(), &channel, ctx)),
-            None => Method::Log(LogShipper::new(LogDisk::default(), &channel, ctx)),
+            None => Method::Log(Box::new(LogShipper::new(LogDisk::default(), &channel, ctx))),
         };
         Shipper { channel, method }
     }

@@ -76,7 +76,8 @@ impl Core {
 
     pub fn publish(&mut self, state: ReplicaState, env: &mut Env, ctx: &mut Ctx) {
         self.state = state;
-        env.publish(StateChange::Replica(self.shard, self.rank, state), None, ctx);
+        let session = env.rules.replication.fencing.then(|| env.session.own_name(ctx).session);
+        env.publish(StateChange::Replica(self.shard, self.rank, state, session), None, ctx);
     }
 
     /// Starts or ends buffering. Whatever was buffered before is dropped.

@@ -76,7 +76,7 @@ impl DataNode {
         ctx: &mut Ctx,
     ) -> DataNode {
         let site_id = topology.node(ctx.node()).site;
-        let gossip = rules.gossip.as_ref().map(|rules| Gossip::start(rules, ctx));
+        let gossip = rules.gossip.as_ref().map(|rules| Gossip::start(rules, ctx.incarnation() == 0, ctx));
         let session = Session::open(zookeeper, rules.zookeeper.session_timeout, ctx);
         let env = Env {
             rules,

@@ -43,10 +43,18 @@ impl Story {
 
     /// Both sites end with the given copies, each with whether it claims to lead.
     fn judge(&self, copies: &[(bool, Option<Value>)]) -> Findings {
-        let site = Site { name: String::new(), data_nodes: vec![], clients: vec![], shards: vec![vec![]], preload: 0 };
-        let link = |from, to| Link { from, to, latency: SpanRange::new(Span::ZERO, Span::ZERO), forwards: false };
+        let site = Site {
+            name: String::new(),
+            data_nodes: vec![],
+            clients: vec![],
+            shards: vec![vec![]],
+            preload: 0,
+        };
+        let link =
+            |from, to| Link { from, to, latency: SpanRange::new(Span::ZERO, Span::ZERO), forwards: false };
         let mut topology = Topology::default();
-        (topology.sites, topology.links) = (vec![site.clone(), site], vec![link(EAST, WEST), link(WEST, EAST)]);
+        (topology.sites, topology.links) =
+            (vec![site.clone(), site], vec![link(EAST, WEST), link(WEST, EAST)]);
         let replica = |&(leads, value): &(bool, Option<Value>)| Replica {
             node: NodeId::default(),
             leads,
@@ -55,7 +63,13 @@ impl Story {
         };
         let copies = Copies([EAST, WEST].map(|_| vec![copies.iter().map(replica).collect()]).into());
         let (topology, history) = (&topology, &self.history);
-        let evidence = Evidence { topology, history, ledger: Ledger::new(topology, history), copies, zero: Time::default() };
+        let evidence = Evidence {
+            topology,
+            history,
+            ledger: Ledger::new(topology, history),
+            copies,
+            zero: Time::default(),
+        };
         judge_data(&evidence, &Checks { also: vec![NoStaleRead], ..Checks::default() })
     }
 
@@ -80,7 +94,10 @@ fn either_of_two_overlapping_writes_may_remain() {
     let slow = story.begin(EAST, Verb::Write);
     let quick = story.then(Verb::Write, Acknowledged);
     story.end(slow, Acknowledged);
-    assert_eq!([held(slow), held(quick), None].map(|value| story.broken_by(value)), [vec![], vec![], vec![NoLostWrite]]);
+    assert_eq!(
+        [held(slow), held(quick), None].map(|value| story.broken_by(value)),
+        [vec![], vec![], vec![NoLostWrite]]
+    );
 }
 
 #[test]
@@ -117,7 +134,10 @@ fn a_deleted_key_stays_deleted_unless_another_site_wrote_it() {
     story.end(remote, Acknowledged);
     let local = story.then(Verb::Write, Acknowledged);
     story.then(Verb::Delete, Acknowledged);
-    assert_eq!([None, held(remote), held(local)].map(|value| story.broken_by(value)), [vec![], vec![], vec![NoResurrection]]);
+    assert_eq!(
+        [None, held(remote), held(local)].map(|value| story.broken_by(value)),
+        [vec![], vec![], vec![NoResurrection]]
+    );
 }
 
 #[test]

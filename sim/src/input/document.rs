@@ -94,6 +94,9 @@ fn child<'a>(parent: &'a mut Arc<Item>, key: &str, key_place: Place) -> Result<&
                 key_place.problem(format!("no entry `{key}`: the list has {count}, numbered from 0"))
             })
         }
+        Content::Table(members) if members.is_empty() && key.parse::<usize>().is_ok() => {
+            Err(key_place.problem(format!("no entry `{key}`: the file has no such list")))
+        }
         Content::Table(members) => {
             let index = members.iter().position(|member| member.key == key).unwrap_or_else(|| {
                 let item = Arc::new(Item { content: Content::Table(Vec::new()), place: key_place.clone() });

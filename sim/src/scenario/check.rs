@@ -2,6 +2,7 @@
 
 use super::names::read_moment;
 use crate::checks::{Checks, Invariant};
+use crate::fact::LAG;
 use crate::input::{Field, Problem, Table};
 use crate::model::Model;
 use crate::script::{Action, Activity, Script};
@@ -27,7 +28,11 @@ pub(super) fn read<M: Model>(table: &Table, topology: &Topology, script: &Script
                 .iter()
                 .any(|step| matches!(&step.action, Action::Operate(client) if client.verb.changes_data()));
     let needs = [
-        ("max_lag", !topology.links.is_empty(), "a link"),
+        (
+            "max_lag",
+            !topology.links.is_empty() && M::FACTS.iter().any(|spec| spec.name == LAG),
+            "a link that reports its lag",
+        ),
         ("max_unavailable", writes, "writes"),
         ("min_acknowledged", writes, "writes"),
     ];

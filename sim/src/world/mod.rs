@@ -95,6 +95,8 @@ impl<N: Node> Machine<N> {
     }
 }
 
+type FactSlot = (NodeId, &'static str, Option<ShardId>, Option<LinkId>);
+
 /// One run's machines and everything between them. A clone carries on exactly as the original.
 pub struct World<M: Model> {
     model: Arc<M>,
@@ -105,7 +107,7 @@ pub struct World<M: Model> {
     is_watched: bool,
     /// Watched or traced; one flag keeps the event loop to one test.
     is_observed: bool,
-    traced_facts: BTreeMap<(NodeId, &'static str, Option<ShardId>, Option<LinkId>), Fact>,
+    traced_facts: BTreeMap<FactSlot, Fact>,
 }
 
 // Derived, it would demand `M: Clone`.

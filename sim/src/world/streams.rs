@@ -43,6 +43,8 @@ struct End<M> {
     /// `None` closes the connection.
     outgoing: VecDeque<(Time, Cause, Option<M>)>,
     retries: u8,
+    /// Of the process that last wrote to it.
+    incarnation: u32,
 }
 
 #[derive(Clone)]
@@ -57,7 +59,7 @@ impl<M> Streams<M> {
     }
 
     pub fn open(&mut self, opener: NodeId, acceptor: NodeId) -> Connection {
-        let end = |node, state| End { node, state, outgoing: VecDeque::new(), retries: 0 };
+        let end = |node, state| End { node, state, outgoing: VecDeque::new(), retries: 0, incarnation: 0 };
         self.opened += 1;
         self.ends.insert(self.opened, [end(opener, EndState::Open), end(acceptor, EndState::Unaware)]);
         Connection { id: self.opened, is_acceptor: false }
@@ -85,6 +87,7 @@ impl<N: Node> Kernel<N> {
         }
         let due = self.arrival(ends[sender.side()].node, ends[sender.other_end().side()].node, route(ends));
         let end = &mut self.streams.ends.get_mut(&sender.id).expect("found above")[sender.side()];
+        end.incarnation = self.hosts[end.node.index()].incarnation;
         if message.is_none() {
             end.state = EndState::Closed;
         }
@@ -103,10 +106,13 @@ impl<M: Model> World<M> {
         let [out, into] =
             ends.get_disjoint_mut([sender.side(), sender.other_end().side()]).expect("two ends");
         let (from, to, cause) = (out.node, into.node, out.outgoing[0].1);
+        let host = &mut kernel.hosts[from.index()];
+        // As with calls, what was held up dies with the process that sent it.
+        if out.retries > 0 && out.incarnation != host.incarnation {
+            return self.give_up(sender, cause);
+        }
 
-        if let Some((fault, mode)) =
-            kernel.network.obstacle(route, &mut kernel.hosts[from.index()].network_random)
-        {
+        if let Some((fault, mode)) = kernel.network.obstacle(route, &mut host.network_random) {
             let patience = if out.state == EndState::Open { RETRIES_MAX } else { ORPHAN_RETRIES };
             let retries = out.retries;
             out.retries += 1;
@@ -119,36 +125,44 @@ impl<M: Model> World<M> {
             if mode == CutMode::Drop && retries < patience {
                 return kernel.schedule(retransmit_delay(retries), Event::Stream(sender));
             }
-            return self.break_stream(sender, cause);
+            return self.give_up(sender, cause);
+        }
+        if into.state == EndState::Closed && !into.outgoing.is_empty() {
+            // Its last words are still on their way, and a reset now would overtake them.
+            return out.outgoing.clear();
+        }
+        if into.state == EndState::Closed || !self.machines[to.index()].is_up() {
+            return self.give_up(sender, cause);
         }
 
-        let is_listening = into.state != EndState::Closed && self.machines[to.index()].is_up();
         let (_, _, message) = out.outgoing.pop_front().expect("only a waiting message is scheduled");
-        let Some(message) = message.filter(|_| is_listening) else {
-            // What a closing end had already sent still counts; the break would overtake it.
-            if into.outgoing.is_empty() || out.state == EndState::Closed {
-                self.break_stream(sender, cause);
-            } else {
-                out.outgoing.clear();
-            }
-            return;
-        };
-        (out.retries, into.state) = (0, EndState::Open);
+        let was_open = std::mem::replace(&mut into.state, EndState::Open) == EndState::Open;
+        out.retries = 0;
         if let Some(&(due, ..)) = out.outgoing.front() {
             kernel.queue.push(due.max(kernel.queue.now()), Event::Stream(sender));
         }
-        kernel.count_delivery(from, message.is_heartbeat());
-        self.deliver(to, cause, Input::Stream(sender.other_end(), from, Some(message)));
+        match &message {
+            Some(message) => kernel.count_delivery(from, message.is_heartbeat()),
+            None => drop(kernel.streams.ends.remove(&sender.id)),
+        }
+        if was_open || message.is_some() {
+            self.deliver(to, cause, Input::Stream(sender.other_end(), from, message));
+        }
     }
 
-    /// Removes a connection and tells each end that still has it open.
-    fn break_stream(&mut self, connection: Connection, cause: Cause) {
-        let ends = self.kernel.streams.ends.remove(&connection.id).expect("broken once");
-        for end in [connection, connection.other_end()] {
-            if ends[end.side()].state == EndState::Open {
-                let peer = ends[end.other_end().side()].node;
-                self.deliver(ends[end.side()].node, cause, Input::Stream(end, peer, None));
-            }
+    /// Ends the sender's side. The peer only finds out when it next sends.
+    fn give_up(&mut self, sender: Connection, cause: Cause) {
+        let ends = self.kernel.streams.ends.get_mut(&sender.id).expect("it was just pumped");
+        let [out, peer] =
+            ends.get_disjoint_mut([sender.side(), sender.other_end().side()]).expect("two ends");
+        let (from, to) = (out.node, peer.node);
+        let was_open = std::mem::replace(&mut out.state, EndState::Closed) == EndState::Open;
+        out.outgoing.clear();
+        if peer.state != EndState::Open && peer.outgoing.is_empty() {
+            self.kernel.streams.ends.remove(&sender.id);
+        }
+        if was_open {
+            self.deliver(from, cause, Input::Stream(sender, to, None));
         }
     }
 }

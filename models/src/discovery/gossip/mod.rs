@@ -108,15 +108,17 @@ pub struct Gossip {
     me: MemberId,
     phase: Phase,
     has_changed: bool,
+    /// A new cluster's nodes all join through the first seed, so that they age in boot order.
+    is_new_cluster: bool,
 }
 
 impl Gossip {
-    pub fn start(rules: &GossipRules, ctx: &mut Ctx) -> Gossip {
+    pub fn start(rules: &GossipRules, is_new_cluster: bool, ctx: &mut Ctx) -> Gossip {
         let me = MemberId { node: ctx.node(), uid: Uid(ctx.random().below(1 << 32) as u32) };
         let startup_limit = ctx.random().span(STARTUP_LIMIT);
         set_timer(startup_limit, me.uid, Timer::StartupLimit, ctx);
         set_timer(TICK, me.uid, Timer::Tick, ctx);
-        let mut gossip = Gossip { me, phase: Phase::Restarting, has_changed: false };
+        let mut gossip = Gossip { me, phase: Phase::Restarting, has_changed: false, is_new_cluster };
         gossip.begin_knocking(rules, ctx);
         gossip
     }
@@ -166,19 +168,18 @@ impl Gossip {
     }
 
     pub fn on_timer(&mut self, Alarm(uid, timer): Alarm, rules: &GossipRules, ctx: &mut Ctx) {
+        let is_up = self.membership_if_up().is_some();
         match (timer, &mut self.phase) {
             _ if uid != self.me.uid => return,
-            (Timer::Restart, _) => *self = Gossip::start(rules, ctx),
+            (Timer::Restart, _) => *self = Gossip::start(rules, false, ctx),
             (_, Phase::Restarting) => return,
             (Timer::Tick, _) => {
                 set_timer(TICK, uid, Timer::Tick, ctx);
                 self.tick(rules, ctx);
             }
-            (Timer::StartupLimit, _) => {
-                if self.membership_if_up().is_none() {
-                    ctx.note(DISCOVERY, || "has not come up in time, and starts again".to_owned());
-                    self.restart(ctx);
-                }
+            (Timer::StartupLimit, _) if !is_up => {
+                ctx.note(DISCOVERY, || "has not come up in time, and starts again".to_owned());
+                self.restart(ctx);
             }
             (Timer::Spread, Phase::Member(member)) => member.membership.spread(ctx),
             (Timer::Vote(ticket), Phase::Member(member)) => {
@@ -307,7 +308,10 @@ impl Gossip {
     }
 
     fn knock(&self, rules: &GossipRules, ctx: &mut Ctx) {
-        for &seed in rules.seed_nodes.iter().filter(|&&seed| seed != self.me.node) {
+        let is_founder = rules.seed_nodes[0] == self.me.node;
+        let seeds =
+            if self.is_new_cluster && !is_founder { &rules.seed_nodes[..1] } else { &rules.seed_nodes };
+        for &seed in seeds.iter().filter(|&&seed| seed != self.me.node) {
             ctx.call(seed, Message::InitJoin, SEED_NODE_TIMEOUT, Tag::Joining(self.me.uid));
         }
     }
