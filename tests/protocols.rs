@@ -280,3 +280,44 @@ fn a_chain_carries_writes_on_only_with_forwarding() {
         );
     }
 }
+
+#[test]
+fn a_replica_that_buffers_at_the_highest_term_can_lead_without_those_writes_unless_marked() {
+    let rest = r#"
+        steps = [
+          { do = "write", keys = 1 },
+          { do = "stop", node = "n2", for = "1s" },
+          { do = "write", on = "recovery-started", after = "500ms", keys = 2 },
+          { do = "stop", node = "n1" },
+          { do = "wait", after = "1m" },
+        ]
+        cluster.nodes = 2
+        cluster.recovery.stale_state_pause = "2500ms"
+    "#;
+    let text = cluster("solr-hardened", rest);
+    assert_passes::<Clusters>(&text, &[]);
+    assert_breaks::<Clusters>(&text, &["cluster.recovery.always_mark=false"], Invariant::NoLostWrite);
+}
+
+#[test]
+fn switching_off_a_hardened_rule_shows_the_failure_that_it_prevents() {
+    for (rule, invariant) in [
+        ("storage.sync=flush", Invariant::NoLostWrite),
+        ("storage.versions=clock", Invariant::NoLostWrite),
+        ("storage.tombstones=1000", Invariant::ReplicasConverge),
+        ("election.raise_term=false", Invariant::ReplicasConverge),
+        ("replication.fencing=false", Invariant::NoLostWrite),
+        ("replication.retry_increments=true", Invariant::NoDoubleApply),
+        ("recovery.fingerprint=false", Invariant::ReplicasConverge),
+    ] {
+        let overrides = [&format!("cluster.{rule}"), "seeds=1000"];
+        assert_breaks::<Clusters>(include_str!("../scenarios/solr/solr-chaos.toml"), &overrides, invariant);
+    }
+}
+
+#[test]
+fn the_manuals_example_passes() {
+    let manual = include_str!("../docs/scenarios.md");
+    let example = manual.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    assert_passes::<Clusters>(example, &["seeds=5"]);
+}

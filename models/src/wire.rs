@@ -7,7 +7,6 @@ use crate::replication::{Answer, ErrandId, Forward, ForwardReply, Request, Sent,
 use crate::zookeeper::{Packet, SessionId};
 use derive_more::From;
 use riftsim_sim::{Caller, LinkId, OperationId, Position, ShardId, Traced};
-use std::fmt;
 
 pub const CLIENT: &str = "client";
 pub const DISCOVERY: &str = "discovery";
@@ -19,19 +18,14 @@ pub const STORAGE: &str = "storage";
 pub const LINK: &str = "link";
 
 /// Marks what a part is waiting for. Anything that comes back with an older ticket is stale.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, derive_more::Debug)]
+#[debug("ticket {_0}")]
 pub struct Ticket(u32);
 
 impl Ticket {
     pub fn renew(&mut self) -> Ticket {
         self.0 += 1;
         *self
-    }
-}
-
-impl fmt::Debug for Ticket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ticket {}", self.0)
     }
 }
 
@@ -45,17 +39,12 @@ pub enum Part {
 }
 
 /// Where a timer, reply or ZooKeeper response resumes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{part:?} of {shard}")]
 pub struct Continuation {
     pub shard: ShardId,
     pub part: Part,
     pub ticket: Ticket,
-}
-
-impl fmt::Debug for Continuation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} of {}", self.part, self.shard)
-    }
 }
 
 impl Continuation {
@@ -64,35 +53,52 @@ impl Continuation {
     }
 }
 
-#[derive(Clone, Debug, From)]
+#[derive(Clone, derive_more::Debug, From)]
 pub enum Message {
     /// From a client or a link, to any node.
+    #[debug("{_0:?}")]
     Request(Request),
     /// Passed on by the node that first received it.
+    #[debug("relayed {_0:?}")]
     #[from(skip)]
     Relayed(Request),
+    #[debug("forward of {:?}", _0.doc)]
     Forward(Forward),
+    #[debug("{_0}: {_1:?}")]
     Sync(ShardId, Box<SyncRequest>),
+    #[debug("{_0:?}")]
     ZooKeeper(Box<Packet>),
+    #[debug("{_0:?}")]
     Gossip(gossip::Message),
+    #[debug("{_1:?}")]
     Link(LinkId, link::Message),
 }
 
-#[derive(Clone, Debug, From)]
+#[derive(Clone, derive_more::Debug, From)]
 pub enum Reply {
+    #[debug("{_0:?}")]
     Answer(Answer),
+    #[debug("{_0:?}")]
     Forward(ForwardReply),
+    #[debug("{_0:?}")]
     Sync(Box<SyncReply>),
+    #[debug("{_0:?}")]
     Gossip(gossip::Reply),
 }
 
-#[derive(Clone, Debug, From)]
+#[derive(Clone, derive_more::Debug, From)]
 pub enum Tag {
+    #[debug("request {_0}")]
     Client(OperationId),
+    #[debug("relay of {_1} to the leader")]
     Relay(ErrandId, OperationId),
+    #[debug("{_0:?}")]
     Forward(Sent),
+    #[debug("{_0:?}")]
     Replica(Continuation),
+    #[debug("{_0:?}")]
     Gossip(gossip::Tag),
+    #[debug("{_1:?}")]
     Link(LinkId, link::Tag),
 }
 

@@ -81,9 +81,10 @@ pub enum Message {
 #[derive(Clone, Copy, Debug)]
 pub struct ShipmentId(u32, u32);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, derive_more::Debug)]
 pub enum Tag {
     Probe(NodeId),
+    #[debug("shipment of {_1}")]
     Shipment(ShipmentId, OperationId),
 }
 

@@ -298,7 +298,7 @@ impl Lane {
         }
         if let Some(moment) = moment.filter(|_| !docs.is_empty()) {
             ctx.announce(LINK, moment, || {
-                format!("{} documents of {} to {}", docs.len(), self.shard, channel.target_name())
+                format!("{} to {}, documents: {}", self.shard, channel.target_name(), docs.len())
             });
         }
         docs.sort_unstable_by_key(|doc| doc.version);

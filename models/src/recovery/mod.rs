@@ -50,8 +50,6 @@ pub struct RecoveryRules {
     use_range_versions: bool,
     /// Whether every recovery marks itself in the terms first, even at the highest term.
     pub always_mark: bool,
-    /// Whether a full copy empties the log, which no longer describes the index.
-    reset_log: bool,
     stale_state_pause: Span,
     prep_recovery_timeout: Span,
     /// Documents a second.
@@ -66,7 +64,6 @@ impl RecoveryRules {
             fingerprint: table.require("fingerprint")?.flag()?,
             use_range_versions: table.require("use_range_versions")?.flag()?,
             always_mark: table.require("always_mark")?.flag()?,
-            reset_log: table.require("reset_log")?.flag()?,
             stale_state_pause: table.require("stale_state_pause")?.duration()?,
             prep_recovery_timeout: table.require("prep_recovery_timeout")?.period()?,
             copy_rate: table.require("copy_rate")?.whole(1..=1_000_000_000)?,

@@ -153,7 +153,7 @@ impl Recovery {
                 Phase::Confirming(snapshot)
             }
             (Phase::Confirming(snapshot), Wake::Reply(Ok(SyncReply::Leading(_)))) => {
-                core.disk.store.install(snapshot, env.rules.recovery.reset_log, ctx);
+                core.disk.store.install(snapshot, ctx);
                 self.replay(0, core, env, ctx)
             }
             (Phase::Replaying { records }, _) => self.replay(records, core, env, ctx),

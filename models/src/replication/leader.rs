@@ -16,7 +16,8 @@ use std::collections::VecDeque;
 pub struct WriteId(u32);
 
 /// One attempt to forward a write to one follower.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("forward of {operation}, attempt {}", retries + 1)]
 pub struct Sent {
     pub shard: ShardId,
     write: WriteId,

@@ -13,9 +13,11 @@ pub enum Merge {
     ByStamp,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, derive_more::Debug)]
 pub enum Request {
+    #[debug("{verb} {operation} on {key}")]
     Client { verb: Verb, key: Key, operation: OperationId },
+    #[debug("shipment of {_0:?}")]
     Shipped(Doc, Merge),
 }
 

@@ -14,13 +14,14 @@ pub struct Version(pub u64);
 impl Version {
     pub const MAX: Version = Version(u64::MAX);
     const SEQUENCE_BITS: u32 = 32;
+    const CLOCK_SHIFT: u32 = 20;
 
     pub fn first_of(epoch: Epoch) -> Version {
         Version(u64::from(epoch.0) << Self::SEQUENCE_BITS)
     }
 
     pub fn from_clock(millis: u64) -> Version {
-        Version(millis << 20)
+        Version(millis << Self::CLOCK_SHIFT)
     }
 
     pub fn next(self) -> Version {
@@ -34,7 +35,9 @@ impl Version {
 
 impl fmt::Debug for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}.{}", self.0 >> Self::SEQUENCE_BITS, self.0 as u32)
+        // No epoch is anywhere near as high as a clock.
+        let low_bits = if self.0 >> 56 > 0 { Self::CLOCK_SHIFT } else { Self::SEQUENCE_BITS };
+        write!(f, "v{}.{}", self.0 >> low_bits, self.0 % (1 << low_bits))
     }
 }
 
@@ -96,7 +99,12 @@ impl Doc {
 
 impl fmt::Debug for Doc {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?} by {} at {:?}", self.key, self.body, self.operation, self.version)
+        let Doc { operation, key, version, .. } = self;
+        match self.body {
+            Body::Written => write!(f, "write {operation} on {key} at {version:?}"),
+            Body::Count(count) => write!(f, "increment {operation} of {key} to {count} at {version:?}"),
+            Body::Deleted => write!(f, "delete {operation} on {key} at {version:?}"),
+        }
     }
 }
 

@@ -19,7 +19,8 @@ const BUFFERED_RECORDS_MAX: u64 = 256;
 type Docs = IndexMap<DocId, Doc, FxBuildHasher>;
 
 /// A committed index on its way to another replica.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{} documents", self.len())]
 pub struct Snapshot {
     docs: Docs,
     preloaded: u64,
@@ -28,12 +29,6 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn len(&self) -> u64 {
         self.docs.len() as u64 + self.preloaded
-    }
-}
-
-impl std::fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} documents", self.len())
     }
 }
 
@@ -226,12 +221,9 @@ impl Store {
         Snapshot { docs, preloaded: self.preloaded }
     }
 
-    /// Replaces the index with a copy of the leader's.
-    pub fn install(&mut self, Snapshot { docs, preloaded }: Snapshot, reset_log: bool, ctx: &mut Ctx) {
+    /// Replaces the index with a copy of the leader's. The log stays as it was.
+    pub fn install(&mut self, Snapshot { docs, preloaded }: Snapshot, ctx: &mut Ctx) {
         self.commit();
-        if reset_log {
-            self.log.discard_before(self.log.end());
-        }
         let replaced = std::mem::replace(&mut self.docs, docs);
         self.preloaded = preloaded;
         self.tombstones.clear();

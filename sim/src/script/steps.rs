@@ -116,8 +116,9 @@ impl Performer {
         }
 
         if !matches!(step.action, Action::Expect(_) | Action::Disrupt { .. }) {
-            stage.world.narrate(|| {
-                format!("{} {}", step.label, describe_groups(&groups, false)).trim_end().to_owned()
+            stage.world.narrate(|| match &groups[..] {
+                [] => step.label.clone(),
+                groups => format!("{}: {}", step.label, describe_groups(groups, false)),
             });
         }
         match &step.action {

@@ -1,0 +1,33 @@
+# List the recipes
+default:
+    @just --list
+
+# Run every test
+test:
+    cargo test
+
+# Check formatting and lints
+lint:
+    cargo fmt --all --check
+    cargo clippy --all-targets -- -D warnings
+
+# Everything that CI runs
+ci:
+    bash .ci/run
+
+# Messages a second on one core, beside any peer programs given
+bench *peers:
+    benches/compare {{peers}}
+
+# The hardened presets over 20,000 seeds each; takes minutes
+soak:
+    cargo run --release -- run full-cluster solr-chaos active-active --seeds 20000
+
+# Build the library's documentation
+docs:
+    cargo doc --no-deps
+
+# Find a lost write, and show how it happened
+demo:
+    cargo run --release -- run solr/without-lir
+    -cargo run --release -- replay solr/without-lir --seed 0 --trace
