@@ -120,11 +120,7 @@ impl<M: Model> World<M> {
                     self.deliver(node, cause, Input::Timer(timer));
                 }
             }
-            Event::Retransmit { sender, incarnation, packet } => {
-                if self.kernel.hosts[sender.index()].incarnation == incarnation {
-                    self.kernel.schedule(Span::ZERO, *packet);
-                }
-            }
+            Event::Retransmit { sender, incarnation, held } => self.retransmit(sender, incarnation, held),
             Event::Stream(sender) => self.pump_stream(sender),
             Event::Timeouts(lane) => match self.kernel.calls.expire(lane, self.kernel.now()) {
                 Expiry::Expired(call) => {
@@ -164,6 +160,14 @@ impl<M: Model> World<M> {
         self.deliver(caller, cause, Input::Reply(callee, tag, Err(error)));
     }
 
+    #[inline(never)]
+    fn retransmit(&mut self, sender: NodeId, incarnation: u32, held: u32) {
+        let packet = self.kernel.held.remove(held as usize);
+        if self.kernel.hosts[sender.index()].incarnation == incarnation {
+            self.kernel.schedule(Span::ZERO, packet);
+        }
+    }
+
     /// Deals with a packet that a fault has stopped.
     #[inline(never)]
     fn block(&mut self, mut packet: Event<M::Node>, (fault, mode): (FaultId, CutMode)) {
@@ -197,10 +201,11 @@ impl<M: Model> World<M> {
             let is_awaited = awaited.map(|call| call.cause = cause).is_some();
             if is_awaited || (message.is_some() && retries < ORPHAN_RETRIES) {
                 envelope.retries = retries.saturating_add(1);
-                let (incarnation, packet) = (kernel.hosts[from.index()].incarnation, Box::new(packet));
+                let (incarnation, held) =
+                    (kernel.hosts[from.index()].incarnation, kernel.held.insert(packet) as u32);
                 kernel.schedule(
                     retransmit_delay(retries),
-                    Event::Retransmit { sender: from, incarnation, packet },
+                    Event::Retransmit { sender: from, incarnation, held },
                 );
             }
         } else if let Some((call, error)) = call

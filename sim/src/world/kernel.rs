@@ -14,6 +14,7 @@ use crate::operation::OperationId;
 use crate::random::{Digest, Purpose, Random};
 use crate::time::{Span, SpanRange, Time};
 use crate::topology::{NodeId, SiteId, Topology};
+use slab::Slab;
 use std::collections::VecDeque;
 use std::num::NonZeroU32;
 
@@ -43,7 +44,7 @@ pub(super) enum Event<N: Node> {
     Retransmit {
         sender: NodeId,
         incarnation: u32,
-        packet: Box<Event<N>>,
+        held: u32,
     },
     /// The sender's next message on an ordered connection is due.
     Stream(Connection),
@@ -80,6 +81,8 @@ pub struct Traffic {
 pub(super) struct Kernel<N: Node> {
     pub queue: EventQueue<Event<N>>,
     pub network: Network,
+    /// Packets awaiting retransmission. Boxed in the event, they would slow every other event.
+    pub held: Slab<Event<N>>,
     pub calls: Calls<N::Tag>,
     pub streams: Streams<N::Message>,
     pub hosts: Vec<Host>,
@@ -118,6 +121,7 @@ impl<N: Node> Kernel<N> {
         Kernel {
             queue: EventQueue::new(),
             network: Network::new(topology, conditions.latency, conditions.tail_latency),
+            held: Slab::new(),
             calls: Calls::new(),
             streams: Streams::new(),
             hosts: hosts.collect(),
