@@ -74,6 +74,7 @@ pub enum Write {
     /// Compare-and-set, if a version is given.
     Set(Folder, Data, Option<ZnodeVersion>),
     CheckExists(Folder, Name),
+    CheckVersion(Folder, ZnodeVersion),
 }
 
 #[derive(Clone, Debug)]
@@ -97,12 +98,20 @@ pub enum Error {
     BadVersion,
 }
 
+/// What a multi did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Receipt {
+    /// The last znode that it created.
+    pub created: Option<Name>,
+    /// The new version of the last znode that it set.
+    pub version: Option<ZnodeVersion>,
+}
+
 #[derive(Clone, Debug)]
 pub enum Response {
     Found(Option<Znode>),
     Children(Vec<Name>),
-    /// With the name of the last znode created.
-    Written(Result<Option<Name>, Error>),
+    Written(Result<Receipt, Error>),
 }
 
 /// What a one-shot watch is on.

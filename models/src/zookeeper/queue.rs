@@ -1,6 +1,6 @@
 //! The election recipe: ephemeral sequential znodes, each watching the one before it.
 
-use super::protocol::{Data, Folder, Name, Path, Response, Write};
+use super::protocol::{Data, Folder, Name, Path, Receipt, Response, Write};
 use super::session::{Awaiter, Session};
 use crate::Ctx;
 use crate::wire::Ticket;
@@ -75,11 +75,11 @@ impl Queue {
         ctx: &mut Ctx,
     ) -> Option<Head> {
         match (response, self.place) {
-            (Response::Written(Ok(Some(name))), _) if ticket != self.ticket => {
+            (Response::Written(Ok(Receipt { created: Some(name), .. })), _) if ticket != self.ticket => {
                 self.delete(name, session, ctx)
             }
             _ if ticket != self.ticket => {}
-            (Response::Written(Ok(Some(name))), Place::Joining) => {
+            (Response::Written(Ok(Receipt { created: Some(name), .. })), Place::Joining) => {
                 self.place = Place::Behind { name, has_waited: false };
                 self.on_watch(session, ctx);
             }

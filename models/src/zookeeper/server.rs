@@ -1,7 +1,7 @@
 //! The ensemble, as one node: sessions, watches and the tree.
 
 use super::ZooKeeperRules;
-use super::protocol::{Error, Name, Packet, Request, Response, SessionId, Watch, Write};
+use super::protocol::{Error, Packet, Receipt, Request, Response, SessionId, Watch, Write};
 use super::tree::Tree;
 use crate::Ctx;
 use crate::wire::{Timer, ZOOKEEPER};
@@ -161,7 +161,7 @@ impl Server {
     }
 
     /// Notifications go out first, so a client hears of a change before it can read it.
-    fn write(&mut self, id: SessionId, writes: Vec<Write>, ctx: &mut Ctx) -> Result<Option<Name>, Error> {
+    fn write(&mut self, id: SessionId, writes: Vec<Write>, ctx: &mut Ctx) -> Result<Receipt, Error> {
         let mut tripped = Vec::new();
         let result = self.ensemble.tree.apply(writes, id, &mut tripped);
         for watch in tripped {

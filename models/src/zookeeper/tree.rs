@@ -1,6 +1,6 @@
 //! The znodes.
 
-use super::protocol::{Error, Folder, Name, Path, SessionId, Watch, Write, Znode};
+use super::protocol::{Error, Folder, Name, Path, Receipt, SessionId, Watch, Write, Znode};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Default)]
@@ -45,15 +45,16 @@ impl Tree {
         writes: Vec<Write>,
         session: SessionId,
         tripped: &mut Vec<Watch>,
-    ) -> Result<Option<Name>, Error> {
+    ) -> Result<Receipt, Error> {
         let mut drafts = BTreeMap::new();
-        let mut created = None;
+        let mut receipt = Receipt::default();
         let mut watches = Vec::new();
         for write in writes {
             let (Write::Create { folder, .. }
             | Write::Delete(folder, _)
             | Write::Set(folder, ..)
-            | Write::CheckExists(folder, _)) = write;
+            | Write::CheckExists(folder, _)
+            | Write::CheckVersion(folder, _)) = write;
             let parent: &mut Parent =
                 drafts.entry(folder).or_insert_with(|| self.0.get(&folder).cloned().unwrap_or_default());
             match write {
@@ -66,7 +67,7 @@ impl Tree {
                     if parent.children.insert(name, znode).is_some() {
                         return Err(Error::NodeExists);
                     }
-                    created = Some(name);
+                    receipt.created = Some(name);
                     watches.extend([Watch::Znode(Path::Child(folder, name)), Watch::Children(folder)]);
                 }
                 Write::Delete(_, name) => {
@@ -78,14 +79,19 @@ impl Tree {
                         return Err(Error::BadVersion);
                     }
                     parent.znode = Znode { data, version: parent.znode.version.next(), owner: None };
+                    receipt.version = Some(parent.znode.version);
                     watches.push(Watch::Znode(Path::Folder(folder)));
                 }
+                Write::CheckVersion(_, expected) if expected != parent.znode.version => {
+                    return Err(Error::BadVersion);
+                }
+                Write::CheckVersion(..) => {}
                 Write::CheckExists(_, name) => drop(parent.children.get(&name).ok_or(Error::NoNode)?),
             }
         }
         self.0.extend(drafts);
         tripped.append(&mut watches);
-        Ok(created)
+        Ok(receipt)
     }
 }
 
@@ -123,8 +129,8 @@ mod tests {
     #[test]
     fn ephemerals_queue_in_order_and_go_with_their_session() {
         let (mut tree, mut tripped) = (Tree::default(), Vec::new());
-        let [first, second] =
-            [1, 2].map(|id| tree.apply(vec![create(true)], SessionId(id), &mut tripped).unwrap().unwrap());
+        let [first, second] = [1, 2]
+            .map(|id| tree.apply(vec![create(true)], SessionId(id), &mut tripped).unwrap().created.unwrap());
         assert_eq!(tree.list(FOLDER), [first, second]);
 
         tripped.clear();
