@@ -1,7 +1,7 @@
-//! The names that scenarios use: presets, facts and moments.
+//! The names that scenarios use: presets, facts, moments and actions.
 
 use riftsim_sim::fact::{self, FactSpec, FactType, Subject};
-use riftsim_sim::{Preset, PresetKind};
+use riftsim_sim::{ActionSpec, Preset, PresetKind};
 
 macro_rules! preset {
     ($kind:ident $name:literal, $extends:expr, $summary:literal) => {
@@ -17,6 +17,7 @@ macro_rules! preset {
 
 pub const PRESETS: &[Preset] = &[
     preset!(Site "full", Some("solr-hardened"), "solr-hardened, with gossip deciding who is live"),
+    preset!(Site "solr-6.6", Some("solr-8.7"), "SolrCloud 6.6 with flag-based leader-initiated recovery, flaws included"),
     preset!(Site "solr-8.7", None, "SolrCloud 8.7 with shard terms, flaws included"),
     preset!(Site "solr-hardened", Some("solr-8.7"), "SolrCloud changed to keep every acknowledged write"),
     preset!(Link "xdr-4", None, "Aerospike XDR before 5.0: a digest log and last ship times"),
@@ -24,6 +25,9 @@ pub const PRESETS: &[Preset] = &[
 ];
 
 pub const TERM: &str = "term";
+pub const RECORDED_STATE: &str = "recorded_state";
+pub const REPLICA_TYPE: &str = "replica_type";
+pub const RF: &str = "rf";
 pub const COUNT: &str = "count";
 pub const OVERSEER: &str = "overseer";
 pub const MEMBERS: &str = "members";
@@ -45,6 +49,9 @@ pub const FACTS: &[FactSpec] = &[
     traced(fact::LEADS, Subject::Shard, FactType::Flag),
     traced(fact::STATE, Subject::Shard, FactType::Word(&REPLICA_STATES)),
     traced(TERM, Subject::Shard, FactType::Number),
+    traced(RECORDED_STATE, Subject::Shard, FactType::Word(&REPLICA_STATES)),
+    untraced(REPLICA_TYPE, Subject::Shard, FactType::Word(&["nrt", "tlog", "pull", "none"])),
+    untraced(RF, Subject::Node, FactType::Number),
     untraced(COUNT, Subject::Shard, FactType::Number),
     traced(OVERSEER, Subject::Node, FactType::Flag),
     traced(fact::MASTER, Subject::Node, FactType::Node),
@@ -63,6 +70,7 @@ pub const RECOVERY_STARTED: &str = "recovery-started";
 pub const PEER_SYNC_SUCCEEDED: &str = "peer-sync-succeeded";
 pub const FULL_REPLICATION: &str = "full-replication";
 pub const RECOVERY_FINISHED: &str = "recovery-finished";
+pub const REPLICA_REASSIGNED: &str = "replica-reassigned";
 pub const LINK_DOWN: &str = "link-down";
 pub const FAILED_NODE_SHIPPING: &str = "failed-node-shipping";
 pub const WINDOW_SHIPPING: &str = "window-shipping";
@@ -76,7 +84,20 @@ pub const MOMENTS: &[&str] = &[
     PEER_SYNC_SUCCEEDED,
     FULL_REPLICATION,
     RECOVERY_FINISHED,
+    REPLICA_REASSIGNED,
     LINK_DOWN,
     FAILED_NODE_SHIPPING,
     WINDOW_SHIPPING,
+];
+
+pub const FORCE_LEADER: &str = "force-leader";
+pub const ADD_REPLICA: &str = "add-replica";
+pub const MOVE_REPLICA: &str = "move-replica";
+pub const DELETE_BY_QUERY: &str = "delete-by-query";
+
+pub const ACTIONS: &[ActionSpec] = &[
+    ActionSpec { name: FORCE_LEADER, nodes: &[], deletes_keys: false },
+    ActionSpec { name: ADD_REPLICA, nodes: &[("node", false)], deletes_keys: false },
+    ActionSpec { name: MOVE_REPLICA, nodes: &[("from", true), ("to", false)], deletes_keys: false },
+    ActionSpec { name: DELETE_BY_QUERY, nodes: &[], deletes_keys: true },
 ];

@@ -1,13 +1,15 @@
 //! Reads a scenario's settings, and boots each kind of node from them.
 
 use crate::catalog;
-use crate::client::Client;
+use crate::client::{Client, Instruction};
 use crate::link::LinkRules;
 use crate::process::{Disk, Process};
-use crate::solr::{DataNode, Rules};
+use crate::solr::{DataNode, Linkage, Rules, Services};
 use crate::zookeeper::Server;
 use riftsim_sim::fact::FactSpec;
-use riftsim_sim::{Context, Model, NodeId, NodeKind, Preset, Problem, Settings, Topology};
+use riftsim_sim::{
+    ActionSpec, Context, Model, NodeId, NodeKind, Preset, Problem, Settings, Table, Topology, Verb,
+};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -15,10 +17,11 @@ use std::sync::Arc;
 pub struct Clusters {
     sites: Vec<SiteRules>,
     links: Vec<LinkRules>,
+    instructions: Arc<Vec<Instruction>>,
 }
 
 struct SiteRules {
-    zookeeper: NodeId,
+    services: Services,
     usual: Arc<Rules>,
     exceptions: BTreeMap<NodeId, Arc<Rules>>,
 }
@@ -29,6 +32,7 @@ impl Model for Clusters {
     const PRESETS: &'static [Preset] = catalog::PRESETS;
     const FACTS: &'static [FactSpec] = catalog::FACTS;
     const MOMENTS: &'static [&'static str] = catalog::MOMENTS;
+    const ACTIONS: &'static [ActionSpec] = catalog::ACTIONS;
 
     fn build(topology: &mut Topology, settings: &Settings) -> Result<Self, Problem> {
         let links = settings.links.iter().map(LinkRules::read).collect::<Result<Vec<_>, _>>()?;
@@ -40,7 +44,14 @@ impl Model for Clusters {
             let mut touching =
                 topology.links.iter().zip(&links).filter(|(link, _)| link.from == id || link.to == id);
             let is_stamped = touching.any(|(_, rules)| rules.is_stamped());
-            let read = |table| Rules::read(table, topology, id, is_stamped);
+            let read = |table| {
+                Rules::read(
+                    table,
+                    topology,
+                    id,
+                    Linkage { is_stamped, is_source: topology.links_from(id).next().is_some() },
+                )
+            };
             let usual = read(&site.table)?;
             let mut exceptions = BTreeMap::new();
             for (node, table) in &site.nodes {
@@ -53,37 +64,57 @@ impl Model for Clusters {
                 exceptions.insert(*node, Arc::new(own));
             }
             sites.push(SiteRules {
-                zookeeper: topology.add_service(id, "zk"),
+                services: Services {
+                    zookeeper: topology.add_service(id, "zk"),
+                    file_system: usual.storage.is_shared.then(|| topology.add_service(id, "fs")),
+                },
                 usual: Arc::new(usual),
                 exceptions,
             });
         }
-        Ok(Clusters { sites, links })
+        Ok(Clusters { sites, links, instructions: Arc::default() })
+    }
+
+    fn read_operation(
+        &mut self,
+        verb: Verb,
+        action: Option<&str>,
+        table: &Table,
+    ) -> Result<Option<usize>, Problem> {
+        let instructions = Arc::make_mut(&mut self.instructions);
+        Ok(Instruction::read(verb, action, table)?.map(|instruction| {
+            instructions.push(instruction);
+            instructions.len() - 1
+        }))
     }
 
     fn boot(&self, topology: &Arc<Topology>, disk: Option<Disk>, ctx: &mut Context<Process>) -> Process {
         let info = topology.node(ctx.node());
         let site = &self.sites[info.site.index()];
-        let (data, ensemble) = match disk {
-            Some(Disk::Data(data)) => (Some(data), None),
-            Some(Disk::ZooKeeper(ensemble)) => (None, Some(ensemble)),
-            Some(Disk::None) | None => (None, None),
-        };
+        let (mut data, mut ensemble, mut files) = (None, None, None);
+        match disk {
+            Some(Disk::Data(disk)) => data = Some(disk),
+            Some(Disk::ZooKeeper(disk)) => ensemble = Some(disk),
+            Some(Disk::Files(disk)) => files = Some(disk),
+            Some(Disk::None) | None => {}
+        }
         match info.kind {
-            NodeKind::Client => Process::Client(Client::new(&topology.site(info.site).data_nodes)),
-            NodeKind::Service => Process::ZooKeeper(Box::new(Server::boot(
-                ensemble.unwrap_or_default(),
-                site.usual.zookeeper,
-                ctx,
+            NodeKind::Client => Process::Client(Box::new(Client::new(
+                &topology.site(info.site).data_nodes,
+                self.instructions.clone(),
             ))),
+            NodeKind::Service if ctx.node() == site.services.zookeeper => Process::ZooKeeper(Box::new(
+                Server::boot(ensemble.unwrap_or_default(), site.usual.zookeeper, ctx),
+            )),
+            NodeKind::Service => Process::Files(Box::new((files.unwrap_or_default(), site.usual.storage))),
             NodeKind::Data => {
                 let rules = site.exceptions.get(&ctx.node()).unwrap_or(&site.usual).clone();
                 Process::Data(Box::new(DataNode::boot(
                     topology,
                     rules,
                     &self.links,
-                    site.zookeeper,
-                    data.unwrap_or_default(),
+                    site.services,
+                    data,
                     ctx,
                 )))
             }

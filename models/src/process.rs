@@ -1,8 +1,10 @@
 //! The kinds of process, as the engine sees them.
 
 use crate::Ctx;
+use crate::catalog::RF;
 use crate::client::Client;
 use crate::solr::{DataDisk, DataNode};
+use crate::storage::{FileSystem, StorageRules, Store};
 use crate::wire::{Message, Reply, Tag, Timer};
 use crate::zookeeper::{Ensemble, Server};
 use riftsim_sim::fact::{Fact, Query};
@@ -12,13 +14,15 @@ use riftsim_sim::{CallError, Caller, Connection, Key, Loss, Node, NodeId, Operat
 pub enum Process {
     Data(Box<DataNode>),
     ZooKeeper(Box<Server>),
-    Client(Client),
+    Files(Box<(FileSystem, StorageRules)>),
+    Client(Box<Client>),
 }
 
 #[derive(Clone)]
 pub enum Disk {
     Data(DataDisk),
     ZooKeeper(Ensemble),
+    Files(FileSystem),
     None,
 }
 
@@ -39,22 +43,32 @@ impl Node for Process {
     type Disk = Disk;
 
     fn on_call(&mut self, caller: Caller, message: Message, ctx: &mut Ctx) {
-        if let Process::Data(node) = self {
-            node.on_call(caller, message, ctx);
+        match (self, message) {
+            (Process::Data(node), message) => node.on_call(caller, message, ctx),
+            (Process::Files(files), Message::Files(directory, request)) => {
+                files.0.serve(Some(caller), directory, *request, ctx)
+            }
+            _ => unreachable!("nobody calls a client or ZooKeeper"),
         }
     }
 
     fn on_reply(&mut self, tag: Tag, reply: Result<Reply, CallError>, ctx: &mut Ctx) {
         match (self, tag) {
             (Process::Data(node), tag) => node.on_reply(tag, reply, ctx),
-            (_, Tag::Client(operation)) => Client::on_reply(operation, reply, ctx),
+            (Process::Client(client), Tag::Client(operation, key)) => {
+                client.on_reply(operation, key, reply, ctx)
+            }
             _ => unreachable!("only data nodes and clients make calls"),
         }
     }
 
     fn on_message(&mut self, from: NodeId, message: Message, ctx: &mut Ctx) {
-        if let Process::Data(node) = self {
-            node.on_message(from, message, ctx);
+        match (self, message) {
+            (Process::Data(node), message) => node.on_message(from, message, ctx),
+            (Process::Files(files), Message::Files(directory, request)) => {
+                files.0.serve(None, directory, *request, ctx)
+            }
+            _ => unreachable!("nobody sends to a client or ZooKeeper"),
         }
     }
 
@@ -74,7 +88,7 @@ impl Node for Process {
         match self {
             Process::Data(node) => node.on_packet(connection, packet, ctx),
             Process::ZooKeeper(server) => server.on_packet(connection, packet, ctx),
-            Process::Client(_) => {}
+            Process::Files(_) | Process::Client(_) => {}
         }
     }
 
@@ -94,19 +108,23 @@ impl Node for Process {
         match self {
             Process::Data(node) => Disk::Data(node.into_disk()),
             Process::ZooKeeper(server) => Disk::ZooKeeper(server.into_disk()),
+            Process::Files(files) => Disk::Files(files.0),
             Process::Client(_) => Disk::None,
         }
     }
 
     fn lose(disk: &mut Disk, loss: Loss, ctx: &mut Ctx) {
-        // ZooKeeper syncs before it answers, so it has nothing to lose short of its whole disk.
+        // The services sync before they answer, so they have nothing to lose short of a whole disk.
         if let Disk::Data(disk) = disk {
             disk.lose(loss, ctx);
         }
     }
 
     fn fact(&self, query: Query) -> Option<Fact> {
-        self.data()?.fact(query)
+        match self {
+            Process::Client(client) if query.name == RF => Some(Fact::Number(client.last_rf?.into())),
+            _ => self.data()?.fact(query),
+        }
     }
 
     fn value(&self, key: Key) -> Option<Value> {
@@ -114,7 +132,19 @@ impl Node for Process {
     }
 
     fn contents(&self, shard: ShardId) -> Vec<(Key, Value)> {
-        self.data().map(|node| node.contents(shard)).unwrap_or_default()
+        let contents = |store: &Store| store.contents().collect();
+        match self {
+            Process::Files(files) => files.0.copy_of(shard, files.1).as_ref().map(contents),
+            _ => self.data().and_then(|node| node.store(shard)).map(contents),
+        }
+        .unwrap_or_default()
+    }
+
+    fn holds(&self, shard: ShardId) -> Option<bool> {
+        Some(match self {
+            Process::Files(_) => true,
+            _ => self.data().is_some_and(|node| node.store(shard).is_some()),
+        })
     }
 
     fn unfinished(&self) -> Option<&'static str> {

@@ -3,10 +3,12 @@
 use crate::discovery::gossip;
 use crate::link;
 use crate::recovery::{SyncReply, SyncRequest};
-use crate::replication::{Answer, ErrandId, Forward, ForwardReply, Request, Sent, WriteId};
+use crate::replication::{Answer, ErrandId, Forward, ForwardReply, Request, Sent, Taken};
+use crate::solr::{Command, Rank, Synced};
+use crate::storage::{DirectoryId, FileReply, FileRequest};
 use crate::zookeeper::{Packet, SessionId};
 use derive_more::From;
-use riftsim_sim::{Caller, LinkId, OperationId, Position, ShardId, Traced};
+use riftsim_sim::{Key, LinkId, OperationId, ShardId, Traced};
 
 pub const CLIENT: &str = "client";
 pub const DISCOVERY: &str = "discovery";
@@ -23,8 +25,12 @@ pub const LINK: &str = "link";
 pub struct Ticket(u32);
 
 impl Ticket {
+    pub fn starting_at(base: u32) -> Ticket {
+        Ticket(base)
+    }
+
     pub fn renew(&mut self) -> Ticket {
-        self.0 += 1;
+        self.0 = self.0.wrapping_add(1);
         *self
     }
 }
@@ -32,8 +38,13 @@ impl Ticket {
 /// The parts of a replica that work through a sequence of waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
+    Loading,
     Election,
     Recovery,
+    /// The leader's side of PrepRecovery.
+    Preparing,
+    Polling,
+    Flagging(Rank),
     /// A sync that a candidate asked for.
     PromptedSync,
 }
@@ -49,7 +60,12 @@ pub struct Continuation {
 
 impl Continuation {
     fn layer(self) -> &'static str {
-        if self.part == Part::Recovery { RECOVERY } else { ELECTION }
+        match self.part {
+            Part::Loading => STORAGE,
+            Part::Election | Part::PromptedSync => ELECTION,
+            Part::Recovery | Part::Preparing | Part::Polling => RECOVERY,
+            Part::Flagging(_) => REPLICATION,
+        }
     }
 }
 
@@ -66,6 +82,10 @@ pub enum Message {
     Forward(Forward),
     #[debug("{_0}: {_1:?}")]
     Sync(ShardId, Box<SyncRequest>),
+    #[debug("{_0}: {_1:?}")]
+    Command(ShardId, Command),
+    #[debug("{}: {_1:?}", _0.0)]
+    Files(DirectoryId, Box<FileRequest>),
     #[debug("{_0:?}")]
     ZooKeeper(Box<Packet>),
     #[debug("{_0:?}")]
@@ -83,13 +103,17 @@ pub enum Reply {
     #[debug("{_0:?}")]
     Sync(Box<SyncReply>),
     #[debug("{_0:?}")]
+    Files(FileReply),
+    #[debug("{_0:?}")]
     Gossip(gossip::Reply),
 }
 
 #[derive(Clone, derive_more::Debug, From)]
 pub enum Tag {
     #[debug("request {_0}")]
-    Client(OperationId),
+    Client(OperationId, Option<Key>),
+    #[debug("append to the log of {}", _0.shard)]
+    Appended(Synced),
     #[debug("relay of {_1} to the leader")]
     Relay(ErrandId, OperationId),
     #[debug("{_0:?}")]
@@ -109,11 +133,11 @@ pub enum Timer {
     LiveNodeWait(Ticket),
     OverseerFlush(Ticket),
     Gossip(gossip::Alarm),
-    Loaded(ShardId),
+    FailoverScan(Ticket),
     AutoCommit(ShardId),
     Replica(Continuation),
-    LeaderSynced { shard: ShardId, write: WriteId, position: Position },
-    FollowerSynced { shard: ShardId, leader: Caller, position: Position },
+    Synced(Synced),
+    Indexed(ShardId, Box<Taken>),
     ForwardRetry(Sent),
     Errand(ErrandId, Ticket),
     Link(LinkId, link::Timer),
@@ -122,7 +146,8 @@ pub enum Timer {
 impl Traced for Message {
     fn layer(&self) -> &'static str {
         match self {
-            Message::Request(Request::Client { .. }) => CLIENT,
+            Message::Request(Request::Client { .. } | Request::Query { .. }) | Message::Command(..) => CLIENT,
+            Message::Files(..) => STORAGE,
             Message::Relayed(_) | Message::Forward(_) => REPLICATION,
             Message::Sync(..) => RECOVERY,
             Message::ZooKeeper(_) => ZOOKEEPER,
@@ -153,7 +178,8 @@ impl Traced for Message {
 impl Traced for Tag {
     fn layer(&self) -> &'static str {
         match self {
-            Tag::Client(_) => CLIENT,
+            Tag::Client(..) => CLIENT,
+            Tag::Appended(_) => STORAGE,
             Tag::Relay(..) | Tag::Forward(_) => REPLICATION,
             Tag::Replica(continuation) => continuation.layer(),
             Tag::Gossip(_) => DISCOVERY,
@@ -168,7 +194,7 @@ impl Traced for Tag {
 
     fn operation(&self) -> Option<OperationId> {
         match *self {
-            Tag::Client(operation)
+            Tag::Client(operation, _)
             | Tag::Relay(_, operation)
             | Tag::Forward(Sent { operation, .. })
             | Tag::Link(_, link::Tag::Shipment(_, operation)) => Some(operation),
@@ -182,12 +208,10 @@ impl Traced for Timer {
         match self {
             Timer::Session(_) | Timer::SessionCheck(_) | Timer::OverseerFlush(_) => ZOOKEEPER,
             Timer::LiveNodeWait(_) | Timer::Gossip(_) => DISCOVERY,
-            Timer::Loaded(_)
-            | Timer::AutoCommit(_)
-            | Timer::LeaderSynced { .. }
-            | Timer::FollowerSynced { .. } => STORAGE,
+            Timer::AutoCommit(_) | Timer::Synced(_) | Timer::Indexed(..) => STORAGE,
             Timer::Replica(continuation) => continuation.layer(),
             Timer::ForwardRetry(_) | Timer::Errand(..) => REPLICATION,
+            Timer::FailoverScan(_) => RECOVERY,
             Timer::Link(..) => LINK,
         }
     }

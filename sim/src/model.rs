@@ -2,7 +2,7 @@
 
 use crate::fact::{Fact, FactSpec, Query};
 use crate::input::{Problem, Table};
-use crate::operation::{Key, Operation, OperationId, Value};
+use crate::operation::{Key, Operation, OperationId, Value, Verb};
 use crate::topology::{NodeId, ShardId, Topology};
 use crate::world::{CallError, Caller, Connection, Context, Loss};
 use std::fmt::Debug;
@@ -17,8 +17,22 @@ pub trait Model: Sized + Send + Sync + 'static {
     /// Every name given to [`Context::announce`]. The engine adds those of elections and writes.
     const MOMENTS: &'static [&'static str] = &[];
 
+    /// What an operator can do. A client node receives each as an operation with [`Verb::Act`].
+    const ACTIONS: &'static [ActionSpec] = &[];
+
     /// Reads the settings and adds any service nodes. A key that it never asks for is an error.
     fn build(topology: &mut Topology, settings: &Settings) -> Result<Self, Problem>;
+
+    /// Reads the model's own keys in a client step, an action's step or a workload (a `Write`).
+    /// Whatever it returns comes back in [`Particulars::index`](crate::Particulars::index).
+    fn read_operation(
+        &mut self,
+        _verb: Verb,
+        _action: Option<&str>,
+        _table: &Table,
+    ) -> Result<Option<usize>, Problem> {
+        Ok(None)
+    }
 
     /// Starts the process on `ctx.node()`. There is no disk on first boot or after a wipe.
     fn boot(
@@ -27,6 +41,15 @@ pub trait Model: Sized + Send + Sync + 'static {
         disk: Option<<Self::Node as Node>::Disk>,
         ctx: &mut Context<Self::Node>,
     ) -> Self::Node;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ActionSpec {
+    pub name: &'static str,
+    /// At most two keys that each name a data node, and whether it is required.
+    pub nodes: &'static [(&'static str, bool)],
+    /// It takes a range of `keys`, and the checkers count it as a delete of each.
+    pub deletes_keys: bool,
 }
 
 /// The tables that a scenario hands its model, each already laid over its preset.
@@ -145,6 +168,11 @@ pub trait Node: Clone + Send + Sized {
 
     /// What the node's own copy holds for `key`.
     fn value(&self, key: Key) -> Option<Value>;
+
+    /// Whether it has a copy of `shard`, in a model that moves them. `None`: as the topology says.
+    fn holds(&self, _shard: ShardId) -> Option<bool> {
+        None
+    }
 
     /// Everything in the node's own copy of `shard`, each key once.
     fn contents(&self, shard: ShardId) -> Vec<(Key, Value)>;

@@ -1,7 +1,7 @@
 //! What clients ask for and what they are told.
 
 use crate::time::Span;
-use crate::topology::{NodeId, index_type};
+use crate::topology::{NodeId, ShardId, index_type};
 use std::fmt;
 
 index_type!(
@@ -43,6 +43,10 @@ impl Key {
     #[inline]
     pub(crate) fn number(self) -> u32 {
         self.0 & ((1 << Self::NUMBER_BITS) - 1)
+    }
+
+    pub fn through(self, last: Key) -> impl Iterator<Item = Key> {
+        (self.0..=last.0).map(Key)
     }
 
     #[inline]
@@ -92,11 +96,17 @@ pub enum Verb {
     Read,
     /// Applies to the whole site; its key means nothing.
     Commit,
+    /// One of [`Model::ACTIONS`](crate::Model::ACTIONS).
+    Act,
 }
 
 impl Verb {
     pub fn changes_data(self) -> bool {
         matches!(self, Verb::Write | Verb::Delete | Verb::Increment)
+    }
+
+    pub(crate) fn has_key(self) -> bool {
+        !matches!(self, Verb::Commit | Verb::Act)
     }
 }
 
@@ -115,6 +125,20 @@ pub struct Operation {
     /// The node to send it to, if the client is not free to choose.
     pub via: Option<NodeId>,
     pub timeout: Span,
+    pub particulars: Particulars,
+}
+
+/// What a step or workload says beyond the verb and the key.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Particulars {
+    /// What [`Model::read_operation`](crate::Model::read_operation) returned for it.
+    pub index: Option<usize>,
+    /// The rest is for actions.
+    pub shard: ShardId,
+    /// As [`ActionSpec::nodes`](crate::ActionSpec::nodes) lists them.
+    pub nodes: [Option<NodeId>; 2],
+    /// With the operation's key, the range that it deletes.
+    pub last_key: Option<Key>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

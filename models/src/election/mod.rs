@@ -1,14 +1,18 @@
 //! Solr's leader election. There is no quorum: whoever is first in ZooKeeper's queue checks that
 //! it is fit to lead, and otherwise goes to the back.
 
+mod rules;
+
+pub use rules::ElectionRules;
+
 use crate::Ctx;
 use crate::recovery::{PeerSync, SyncKind, SyncReply, SyncRequest};
-use crate::replication::Terms;
-use crate::solr::{Core, Env, StateChange, Waiter, Wake};
+use crate::replication::{Flag, Lir, Terms};
+use crate::solr::{Core, Env, Leadership, ReplicaState, ReplicaType, StateChange, Waiter, Wake};
 use crate::storage::Epoch;
 use crate::wire::{ELECTION, Part, Ticket};
 use crate::zookeeper::{Awaiter, Data, Folder, Head, Name, Queue, Response, Write, ZnodeVersion};
-use riftsim_sim::{NodeId, Problem, ShardId, Span, Table, Time};
+use riftsim_sim::{NodeId, Office, ShardId, Span, Time};
 use std::sync::Arc;
 
 const ATTEMPT_INTERVAL: Span = Span::secs(5);
@@ -18,32 +22,11 @@ const TURN_WAIT: Span = Span::secs(30);
 /// For updates from the previous leader to finish.
 const REPLACEMENT_PAUSE: Span = Span::millis(2_500);
 
-pub struct ElectionRules {
-    /// How long an unfit candidate waits for a better one before leading anyway. Absent: forever.
-    leader_vote_wait: Option<Span>,
-    /// Whether a candidate waits for the other replicas and syncs with them.
-    sync_first: bool,
-    /// Whether the winner takes a term of its own, so that everyone else must recover from it.
-    pub raise_term: bool,
-}
-
-impl ElectionRules {
-    pub fn read(table: &Table) -> Result<ElectionRules, Problem> {
-        table.require("kind")?.choice("kind of election", &[("zookeeper", ())])?;
-        let wait = table.require("leader_vote_wait")?;
-        Ok(ElectionRules {
-            leader_vote_wait: if wait.is("forever") { None } else { Some(wait.duration()?) },
-            sync_first: table.require("sync_first")?.flag()?,
-            raise_term: table.require("raise_term")?.flag()?,
-        })
-    }
-}
-
 pub enum ElectionOutcome {
     /// It means to lead, so its recovery must stop.
     Standing,
     Rejoined,
-    Won(Epoch),
+    Won(Leadership),
 }
 
 #[derive(Clone)]
@@ -66,6 +49,7 @@ enum Phase {
     Prompting {
         peers: Vec<NodeId>,
     },
+    CheckingFlag,
     Claiming {
         terms: Option<(Arc<Terms>, ZnodeVersion)>,
     },
@@ -83,6 +67,8 @@ pub struct Election {
     last_attempt: Option<Time>,
     /// False only for a replica that was first the moment it registered.
     is_replacement: bool,
+    /// Every replica was in the queue when it stood.
+    is_all_in_line: bool,
     /// It waited out `leader_vote_wait`, and leads although its term says that it should not.
     is_overriding: bool,
     /// Replicas that could not sync from it.
@@ -90,15 +76,16 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(shard: ShardId) -> Election {
+    pub fn new(shard: ShardId, env: &Env) -> Election {
         Election {
             shard,
             queue: Queue::new(Folder::Election(shard)),
             phase: Phase::Outside,
-            waiter: Waiter::new(shard, Part::Election),
+            waiter: Waiter::new(shard, Part::Election, env),
             since: Time::default(),
             last_attempt: None,
             is_replacement: false,
+            is_all_in_line: false,
             is_overriding: false,
             laggards: Vec::new(),
         }
@@ -108,12 +95,20 @@ impl Election {
         !matches!(self.phase, Phase::Outside)
     }
 
+    /// It has passed the test of fitness, or leads.
+    pub fn is_standing(&self) -> bool {
+        use Phase::*;
+        !matches!(self.phase, Outside | AwaitingTurn | Queued | Throttled | Gathering | CheckingTerm)
+    }
+
     pub fn is_claiming(&self) -> bool {
         matches!(self.phase, Phase::Claiming { .. })
     }
 
     pub fn enter(&mut self, core: &Core, env: &mut Env, ctx: &mut Ctx) {
-        let is_new_collection = ctx.incarnation() == 0 && self.since == Time::default();
+        let is_new_collection = ctx.incarnation() == 0
+            && usize::from(core.rank.0) < env.site().replicas(self.shard).len()
+            && self.since == Time::default();
         self.is_replacement = false;
         if is_new_collection && core.rank.0 > 0 {
             self.begin(Phase::AwaitingTurn, ctx);
@@ -191,21 +186,39 @@ impl Election {
             (Phase::Throttled, _) => {
                 ctx.note(ELECTION, || format!("is first in line to lead {}", self.shard));
                 self.last_attempt = Some(ctx.now());
-                env.publish(StateChange::Leader(self.shard, None), self.queue.guard(), ctx);
-                let gathers = env.rules.election.sync_first && !self.is_replacement;
-                self.begin(if gathers { Phase::Gathering } else { Phase::CheckingTerm }, ctx);
+                env.publish(self.shard, StateChange::Leader(None), self.queue.guard(), ctx);
+                self.begin(
+                    if env.rules.election.sync_first { Phase::Gathering } else { Phase::CheckingTerm },
+                    ctx,
+                );
             }
             (Phase::Gathering, Wake::ZooKeeper(Response::Children(queued))) => {
-                match queued.len() >= core.nodes.len() || has_waited_enough {
+                self.is_all_in_line = queued.len() > core.peers(env).count();
+                match self.is_all_in_line || self.is_replacement || has_waited_enough {
                     true => self.begin(Phase::CheckingTerm, ctx),
                     false => self.waiter.sleep(POLL, ctx),
                 }
             }
+            (Phase::CheckingTerm, _) if !env.rules.uses_terms() => {
+                if self.is_replacement && core.last_published != ReplicaState::Active {
+                    return Some(self.give_way("it last published that it was not active", env, ctx));
+                }
+                return Some(self.stand(core, env, ctx));
+            }
+            (Phase::CheckingFlag, Wake::ZooKeeper(response)) => match Flag::of(&response) {
+                Some(_) if !self.is_all_in_line => {
+                    return Some(self.give_way("a leader has flagged it, and a replica is absent", env, ctx));
+                }
+                flag => {
+                    flag.inspect(|_| Flag::set(self.shard, core.rank, None, env, ctx));
+                    self.claim(core, env, ctx);
+                }
+            },
             (Phase::CheckingTerm, _) => return self.check_term(has_waited_enough, core, env, ctx),
             (Phase::Pausing, _) if env.rules.election.sync_first => {
-                self.sync_with(live_peers(core, env), core, env, ctx)
+                self.sync_with(core.live_peers(env), core, env, ctx)
             }
-            (Phase::Pausing, _) => self.claim(core, env, ctx),
+            (Phase::Pausing, _) => self.check_flag(core, env, ctx),
             (Phase::Syncing { sync, peers }, Wake::Reply(reply)) => {
                 match sync.on_reply(reply, &mut self.waiter, core, env, ctx)? {
                     Ok(()) => {
@@ -222,12 +235,10 @@ impl Election {
                 }
                 self.prompt(rest, core, env, ctx);
             }
-            (Phase::Claiming { terms }, Wake::ZooKeeper(Response::Written(Ok(_)))) => {
-                if let Some((terms, version)) = terms.take() {
-                    core.terms.learn(terms.clone(), version.next());
-                    return Some(self.win(terms.epoch, env, ctx));
-                }
-                return Some(self.win(Epoch::default(), env, ctx));
+            (Phase::Claiming { terms }, Wake::ZooKeeper(Response::Written(Ok(receipt)))) => {
+                let epoch = terms.as_ref().map(|terms| terms.0.epoch).unwrap_or_default();
+                terms.take().into_iter().for_each(|(terms, version)| core.terms.learn(terms, version.next()));
+                return Some(self.win(epoch, receipt.version.unwrap_or_default(), env, ctx));
             }
             (Phase::Claiming { .. }, _) => return Some(self.give_way("its claim failed", env, ctx)),
             _ => {}
@@ -245,7 +256,7 @@ impl Election {
         let terms = core.terms.current()?;
         self.is_overriding = !terms.can_lead(core.rank);
         if self.is_overriding {
-            if core.peers().any(|(peer, node)| env.is_live(node) && terms.outranks(peer, core.rank)) {
+            if core.peers(env).any(|peer| env.is_live(peer.node) && terms.outranks(peer.rank, core.rank)) {
                 return Some(self.give_way("a live replica has a better term", env, ctx));
             }
             if ctx.now() == self.since {
@@ -261,13 +272,17 @@ impl Election {
                 format!("has waited out leader_vote_wait, and stands for {} anyway", self.shard)
             });
         }
+        Some(self.stand(core, env, ctx))
+    }
+
+    fn stand(&mut self, core: &Core, env: &Env, ctx: &mut Ctx) -> ElectionOutcome {
         self.phase = Phase::Pausing;
         self.laggards.clear();
-        self.waiter.sleep(
-            if self.is_replacement && env.rules.election.sync_first { REPLACEMENT_PAUSE } else { Span::ZERO },
-            ctx,
-        );
-        Some(ElectionOutcome::Standing)
+        let pause =
+            if self.is_replacement && env.rules.election.sync_first { REPLACEMENT_PAUSE } else { Span::ZERO };
+        let unindexed = if core.disk.kind == ReplicaType::Tlog { core.disk.store.uncommitted() } else { 0 };
+        self.waiter.sleep(pause + env.rules.recovery.replay_time(unindexed), ctx);
+        ElectionOutcome::Standing
     }
 
     fn sync_with(&mut self, peers: Vec<NodeId>, core: &Core, env: &mut Env, ctx: &mut Ctx) {
@@ -278,14 +293,22 @@ impl Election {
                     peers,
                 }
             }
-            None => self.prompt(live_peers(core, env), core, env, ctx),
+            None => self.prompt(core.live_peers(env), core, env, ctx),
         }
     }
 
     fn prompt(&mut self, peers: Vec<NodeId>, core: &Core, env: &mut Env, ctx: &mut Ctx) {
-        let Some(&peer) = peers.first() else { return self.claim(core, env, ctx) };
+        let Some(&peer) = peers.first() else { return self.check_flag(core, env, ctx) };
         self.waiter.ask(peer, SyncRequest::SyncFromMe, env.rules.replication.update_timeout, ctx);
         self.phase = Phase::Prompting { peers };
+    }
+
+    fn check_flag(&mut self, core: &Core, env: &mut Env, ctx: &mut Ctx) {
+        if env.rules.replication.lir != Lir::Flags {
+            return self.claim(core, env, ctx);
+        }
+        self.phase = Phase::CheckingFlag;
+        Flag::ask(self.shard, core.rank, &mut self.waiter, env, ctx);
     }
 
     /// One multi: it is still first, takes the leader's znode, and changes the terms if it must.
@@ -315,25 +338,23 @@ impl Election {
             writes.push(Write::Set(Folder::Terms(self.shard), Data::Terms(claimed.clone()), Some(version)));
             terms = Some((claimed, version));
         }
+        // Last, so that the receipt gives its version: the leader's token.
+        writes.push(Write::Set(folder, Data::Empty, None));
         env.session.write(writes, Awaiter::Replica(self.waiter.renew()), ctx);
         self.phase = Phase::Claiming { terms };
     }
 
-    fn win(&mut self, epoch: Epoch, env: &mut Env, ctx: &mut Ctx) -> ElectionOutcome {
+    fn win(&mut self, epoch: Epoch, token: ZnodeVersion, env: &mut Env, ctx: &mut Ctx) -> ElectionOutcome {
         self.phase = Phase::Leading;
-        env.publish(StateChange::Leader(self.shard, Some(ctx.node())), self.queue.guard(), ctx);
+        env.publish(self.shard, StateChange::Leader(Some(ctx.node())), self.queue.guard(), ctx);
         for laggard in self.laggards.drain(..) {
             self.waiter.ask(laggard, SyncRequest::Recover, env.rules.replication.update_timeout, ctx);
         }
-        ElectionOutcome::Won(epoch)
+        ElectionOutcome::Won(Leadership { tenure: ctx.elected(Office::Leader(self.shard)), epoch, token })
     }
 
     fn give_way(&mut self, reason: &str, env: &mut Env, ctx: &mut Ctx) -> ElectionOutcome {
         ctx.note(ELECTION, || format!("goes to the back of the line for {}: {reason}", self.shard));
         self.rejoin(env, ctx)
     }
-}
-
-fn live_peers(core: &Core, env: &Env) -> Vec<NodeId> {
-    core.peers().map(|peer| peer.1).filter(|&node| env.is_live(node)).collect()
 }

@@ -352,11 +352,7 @@ impl LogShipper {
         let entry = Entry { master: master.unwrap_or(ctx.node()), ..entry };
         self.append(entry, channel, ctx);
         if master.is_some() {
-            channel
-                .home()
-                .replicas(shard)
-                .iter()
-                .for_each(|&copy| channel.tell(copy, Message::Relog(entry), ctx));
+            source.copies(shard).for_each(|copy| channel.tell(copy, Message::Relog(entry), ctx));
         }
     }
 }

@@ -65,6 +65,7 @@ pub trait Source {
     /// If this node leads the shard, the version up to which every copy in step has its writes.
     fn stable(&self, shard: ShardId) -> Option<Version>;
     fn leader(&self, shard: ShardId) -> Option<NodeId>;
+    fn copies(&self, shard: ShardId) -> impl Iterator<Item = NodeId>;
     /// The current epoch, if this node's copy is in step.
     fn in_step_since(&self, shard: ShardId) -> Option<Epoch>;
 }
@@ -99,7 +100,7 @@ pub enum Timer {
 #[derive(Clone)]
 pub enum LinkDisk {
     Log(LogDisk),
-    Marks(Vec<Mark>),
+    Marks(Vec<(ShardId, Mark)>),
 }
 
 impl LinkDisk {
@@ -145,8 +146,8 @@ impl Shipper {
         channel.set_timer(TICK, Timer::Tick, ctx);
         let method = match disk {
             Some(LinkDisk::Log(disk)) => Method::Log(Box::new(LogShipper::new(disk, &channel, ctx))),
-            Some(LinkDisk::Marks(marks)) => Method::Marks(MarkShipper::new(marks, &channel, ctx)),
-            None if rules.by_watermark => Method::Marks(MarkShipper::new(Vec::new(), &channel, ctx)),
+            Some(LinkDisk::Marks(marks)) => Method::Marks(MarkShipper::new(marks)),
+            None if rules.by_watermark => Method::Marks(MarkShipper::new(Vec::new())),
             None => Method::Log(Box::new(LogShipper::new(LogDisk::default(), &channel, ctx))),
         };
         Shipper { channel, method }
@@ -180,11 +181,11 @@ impl Shipper {
         either!(&mut self.method, shipper => shipper.on_node_gone(node, &mut self.channel, source, ctx));
     }
 
-    pub fn on_message(&mut self, from: NodeId, message: Message, ctx: &mut Ctx) {
+    pub fn on_message(&mut self, from: NodeId, message: Message, source: &impl Source, ctx: &mut Ctx) {
         match (&mut self.method, message) {
             (Method::Log(log), Message::LastShipTime(time)) => log.on_last_ship_time(from, time),
             (Method::Log(log), Message::Relog(entry)) => log.append(entry, &self.channel, ctx),
-            (Method::Marks(marks), Message::Progress(progress)) => marks.on_progress(from, progress),
+            (Method::Marks(marks), Message::Progress(progress)) => marks.on_progress(from, progress, source),
             (_, other) => unreachable!("this link's nodes do not send {other:?}"),
         }
     }
@@ -197,7 +198,7 @@ impl Shipper {
         source: &impl Source,
         ctx: &mut Ctx,
     ) {
-        let (channel, has_succeeded) = (&mut self.channel, Answer::of(reply) == Answer::Done);
+        let (channel, has_succeeded) = (&mut self.channel, Answer::of(reply).is_success());
         match tag {
             Tag::Probe(target) => {
                 if has_succeeded && channel.heard(target, ctx) {

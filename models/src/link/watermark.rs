@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 pub struct Mark {
     version: Version,
     /// When the oldest write above it was taken. Only for reporting lag.
-    time: WallTime,
+    time: Option<WallTime>,
 }
 
 /// What a leader tells its followers each second.
@@ -32,7 +32,7 @@ pub struct Progress {
 #[derive(Clone)]
 struct Parcel {
     doc: Doc,
-    taken: WallTime,
+    taken: Option<WallTime>,
     is_confirmed: bool,
 }
 
@@ -49,6 +49,8 @@ enum Duty {
 struct Lane {
     shard: ShardId,
     mark: Mark,
+    /// The node still has a copy of the shard. The lane stays, as shipments may be in flight.
+    is_held: bool,
     duty: Duty,
     /// In version order. Parcels are numbered from `first`, and the first `sent` have left.
     queue: VecDeque<Parcel>,
@@ -71,28 +73,12 @@ pub(super) struct MarkShipper {
 }
 
 impl MarkShipper {
-    pub fn new(marks: Vec<Mark>, channel: &Channel, ctx: &mut Ctx) -> MarkShipper {
-        let mut marks = marks.into_iter();
-        let hosted =
-            channel.home().shard_ids().filter(|&shard| channel.home().replicas(shard).contains(&ctx.node()));
-        let lanes = hosted.map(|shard| Lane {
-            shard,
-            mark: marks.next().unwrap_or(Mark { version: Version::default(), time: ctx.wall_time() }),
-            duty: Duty::None,
-            queue: VecDeque::new(),
-            first: 0,
-            sent: 0,
-            hold_until: Version::default(),
-            scan_end: 0,
-            is_window: false,
-            owed: 0,
-            last_heard: None,
-        });
-        MarkShipper { lanes: lanes.collect() }
+    pub fn new(marks: Vec<(ShardId, Mark)>) -> MarkShipper {
+        MarkShipper { lanes: marks.into_iter().map(|(shard, mark)| Lane::new(shard, mark)).collect() }
     }
 
     pub fn into_disk(self) -> LinkDisk {
-        LinkDisk::Marks(self.lanes.iter().map(|lane| lane.mark).collect())
+        LinkDisk::Marks(self.lanes.iter().map(|lane| (lane.shard, lane.mark)).collect())
     }
 
     pub fn backlog(&self) -> u64 {
@@ -103,7 +89,7 @@ impl MarkShipper {
     }
 
     pub fn last_ship_time(&self) -> Option<WallTime> {
-        self.lanes.iter().map(|lane| lane.mark.time).min()
+        self.lanes.iter().filter(|lane| lane.is_held).filter_map(|lane| lane.mark.time).min()
     }
 
     pub fn is_shipping_window(&self) -> bool {
@@ -112,7 +98,11 @@ impl MarkShipper {
 
     #[inline]
     fn lane(&mut self, shard: ShardId) -> &mut Lane {
-        self.lanes.iter_mut().find(|lane| lane.shard == shard).expect("the node holds this shard")
+        let index = self.lanes.iter().position(|lane| lane.shard == shard).unwrap_or_else(|| {
+            self.lanes.push(Lane::new(shard, Mark { version: Version::default(), time: None }));
+            self.lanes.len() - 1
+        });
+        &mut self.lanes[index]
     }
 
     #[inline]
@@ -142,12 +132,8 @@ impl MarkShipper {
     }
 
     pub fn on_node_gone(&mut self, node: NodeId, channel: &mut Channel, source: &impl Source, ctx: &mut Ctx) {
-        for lane in self
-            .lanes
-            .iter_mut()
-            .filter(|lane| lane.duty == Duty::None && channel.rules.failed_node_shipping)
-            .collect::<Vec<_>>()
-        {
+        let is_on = channel.rules.failed_node_shipping;
+        for lane in self.lanes.iter_mut().filter(|lane| is_on && lane.duty == Duty::None) {
             // A copy that is out of step may hold versions that the leader never had.
             if let Some((_, last)) = lane.last_heard.take_if(|heard| heard.0 == node)
                 && last.epoch.is_some()
@@ -160,9 +146,9 @@ impl MarkShipper {
         }
     }
 
-    pub fn on_progress(&mut self, leader: NodeId, progress: Progress) {
+    pub fn on_progress(&mut self, leader: NodeId, progress: Progress, source: &impl Source) {
         let lane = self.lane(progress.shard);
-        if lane.duty != Duty::Leading {
+        if lane.duty != Duty::Leading && source.store(lane.shard).is_some() {
             lane.mark =
                 Mark { version: lane.mark.version.max(progress.mark.version), time: progress.mark.time };
             lane.last_heard = Some((leader, progress));
@@ -190,13 +176,14 @@ impl MarkShipper {
 
     pub fn tick(&mut self, channel: &mut Channel, source: &impl Source, ctx: &mut Ctx) {
         for lane in &mut self.lanes {
+            lane.is_held = source.store(lane.shard).is_some();
             lane.pump(channel, source, ctx);
             let Some(stable) = source.stable(lane.shard) else { continue };
             if channel.is_down() && !channel.rules.window_shipping {
                 lane.give_up(source);
             }
             if lane.queue.is_empty() && lane.owed == 0 {
-                lane.mark = Mark { version: lane.mark.version.max(stable), time: ctx.wall_time() };
+                lane.mark = Mark { version: lane.mark.version.max(stable), time: Some(ctx.wall_time()) };
             }
             let progress = Progress {
                 shard: lane.shard,
@@ -204,11 +191,7 @@ impl MarkShipper {
                 stable,
                 epoch: source.in_step_since(lane.shard),
             };
-            channel
-                .home()
-                .replicas(lane.shard)
-                .iter()
-                .for_each(|&copy| channel.tell(copy, Message::Progress(progress), ctx));
+            source.copies(lane.shard).for_each(|copy| channel.tell(copy, Message::Progress(progress), ctx));
         }
     }
 
@@ -249,6 +232,23 @@ impl MarkShipper {
 }
 
 impl Lane {
+    fn new(shard: ShardId, mark: Mark) -> Lane {
+        Lane {
+            shard,
+            mark,
+            is_held: true,
+            duty: Duty::None,
+            queue: VecDeque::new(),
+            first: 0,
+            sent: 0,
+            hold_until: Version::default(),
+            scan_end: 0,
+            is_window: false,
+            owed: 0,
+            last_heard: None,
+        }
+    }
+
     #[inline]
     fn parcel(&mut self, ShipmentId(_, number): ShipmentId) -> Option<&mut Parcel> {
         self.queue.get_mut(number.checked_sub(self.first)? as usize)
@@ -273,7 +273,7 @@ impl Lane {
         if self.owed > 0 || channel.is_down() || u64::from(logged) >= channel.rules.digest_log_entries {
             self.owed += 1;
         } else {
-            self.queue.push_back(Parcel { doc, taken: ctx.wall_time(), is_confirmed: false });
+            self.queue.push_back(Parcel { doc, taken: Some(ctx.wall_time()), is_confirmed: false });
         }
     }
 

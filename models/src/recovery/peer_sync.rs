@@ -73,7 +73,7 @@ impl PeerSync {
             {
                 Ok(())
             }
-            Ok(SyncReply::Versions(theirs, _)) => match self.choose(&theirs, store, env) {
+            Ok(SyncReply::Versions(theirs, _)) => match self.choose(&theirs, core, env) {
                 Err(verdict) => verdict,
                 Ok(versions) if versions.is_empty() && fingerprints => {
                     Err("nothing to fetch, yet the fingerprints differ")
@@ -84,7 +84,7 @@ impl PeerSync {
                     let request = SyncRequest::Updates {
                         epoch: self.epoch(),
                         versions,
-                        fingerprint_up_to: self.compared_up_to(),
+                        fingerprint_up_to: self.compared_up_to(env),
                     };
                     waiter.ask(self.peer, request, env.rules.replication.update_timeout, ctx);
                     return None;
@@ -94,11 +94,15 @@ impl PeerSync {
                 Err("the peer's log has moved on")
             }
             Ok(SyncReply::Updates(docs, theirs)) => {
-                self.apply(docs, theirs, core, ctx);
-                let differs = fingerprints && theirs != core.disk.store.fingerprint(self.compared_up_to());
+                self.apply(docs, theirs, core, env, ctx);
+                let differs = fingerprints && theirs != core.disk.store.fingerprint(self.compared_up_to(env));
                 if differs { Err("the fingerprints differ") } else { Ok(()) }
             }
-            Err(CallError::Refused) if is_election && self.requested.is_empty() => Ok(()),
+            Err(CallError::Refused) | Ok(SyncReply::NoSuchCore)
+                if is_election && self.requested.is_empty() =>
+            {
+                Ok(())
+            }
             // A candidate with no versions leads unless a peer is known to have some.
             _ if is_election && self.requested.is_empty() && store.recent(usize::MAX).next().is_none() => {
                 Ok(())
@@ -107,37 +111,41 @@ impl PeerSync {
         })
     }
 
-    fn compared_up_to(&self) -> Version {
+    fn compared_up_to(&self, env: &Env) -> Version {
         match self.kind {
-            SyncKind::Recovery { .. } => Version::MAX,
+            SyncKind::Recovery { .. } if !env.rules.recovery.is_sync_classic => Version::MAX,
             _ => self.requested.iter().copied().max().unwrap_or(Version::MAX),
         }
     }
 
     /// The versions to fetch, or the verdict if the windows alone decide it.
-    fn choose(&self, theirs: &[Version], store: &Store, env: &Env) -> Result<Vec<Version>, Verdict> {
+    fn choose(&self, theirs: &[Version], core: &Core, env: &Env) -> Result<Vec<Version>, Verdict> {
         let rules = &env.rules.recovery;
-        let mut held = window(store, rules.num_records_to_keep);
-        let own_low = match &self.kind {
-            SyncKind::Recovery { start, .. } => {
-                let (Some(newest), Some(their_oldest)) = (start.first(), theirs.last()) else {
-                    return Err(Err("one of the logs is empty"));
-                };
-                if held.last().is_some_and(|oldest| newest < oldest) {
-                    return Err(Err("too many updates have come since it started"));
-                }
-                if newest < their_oldest {
-                    return Err(Err("it is too far behind"));
-                }
-                held.extend(start);
-                low(start)
+        let mut held = window(&core.disk.store, rules.num_records_to_keep);
+        let start = if let SyncKind::Recovery { start, .. } = &self.kind { Some(start) } else { None };
+        if let Some(buffer) = core.buffer.as_ref().filter(|_| start.is_some() && rules.is_sync_classic) {
+            // Solr then buffered in the log itself, so buffered updates count as held.
+            held.extend(buffer.iter().map(|doc| doc.version));
+            held.sort_unstable_by(|one, other| other.cmp(one));
+            held.truncate(rules.num_records_to_keep);
+        }
+        let own = start.unwrap_or(&held);
+        let is_classic = rules.is_sync_classic || start.is_none();
+        match (own.first(), theirs.last()) {
+            (_, None) if start.is_none() => return Err(Ok(())),
+            (None, _) | (_, None) => return Err(Err("one of the logs is empty")),
+            (Some(newest), _) if held.last().is_some_and(|oldest| newest < oldest) => {
+                return Err(Err("too many updates have come since it started"));
             }
-            _ if theirs.is_empty() => return Err(Ok(())),
-            _ if held.is_empty() => return Err(Err("its log is empty")),
-            _ if high(&held) < low(theirs) => return Err(Err("it is too far behind")),
-            _ if low(&held) > high(theirs) => return Err(Ok(())),
-            _ => low(&held),
-        };
+            (Some(newest), Some(their_oldest)) if !is_classic && newest < their_oldest => {
+                return Err(Err("it is too far behind"));
+            }
+            _ if is_classic && high(own) < low(theirs) => return Err(Err("it is too far behind")),
+            _ if is_classic && low(own) > high(theirs) => return Err(Ok(())),
+            _ => {}
+        }
+        let own_low = low(own);
+        held.extend(start.into_iter().flatten());
         held.sort_unstable();
         let is_too_old = |version: &Version| theirs.len() >= rules.num_records_to_keep && *version < own_low;
         if rules.use_range_versions && theirs.last().is_some_and(is_too_old) {
@@ -151,8 +159,10 @@ impl PeerSync {
     }
 
     /// A recovery adds the buffered updates that the leader's fingerprint covers.
-    fn apply(&self, mut docs: Vec<Doc>, theirs: Fingerprint, core: &mut Core, ctx: &mut Ctx) {
-        if let (SyncKind::Recovery { .. }, Some(buffer)) = (&self.kind, &core.buffer) {
+    fn apply(&self, mut docs: Vec<Doc>, theirs: Fingerprint, core: &mut Core, env: &Env, ctx: &mut Ctx) {
+        if let (SyncKind::Recovery { .. }, Some(buffer)) =
+            (&self.kind, core.buffer.as_ref().filter(|_| env.rules.recovery.apply_buffered))
+        {
             docs.extend(buffer.iter().filter(|doc| doc.version <= theirs.highest));
         }
         docs.sort_by_key(|doc| doc.version);

@@ -4,11 +4,11 @@ use super::peer_sync::{PeerSync, SyncKind, window};
 use super::{SyncReply, SyncRequest};
 use crate::Ctx;
 use crate::catalog::{FULL_REPLICATION, PEER_SYNC_SUCCEEDED, RECOVERY_FINISHED, RECOVERY_STARTED};
-use crate::replication::{Change, Term};
-use crate::solr::{Core, Env, ReplicaState, Waiter, Wake};
-use crate::storage::{Epoch, Snapshot, Store, Version};
+use crate::replication::{Change, Flag, Lir, Term};
+use crate::solr::{Core, Env, ReplicaState, ReplicaType, Waiter, Wake};
+use crate::storage::{Epoch, Snapshot, Version};
 use crate::wire::{Part, RECOVERY, Ticket, Timer};
-use riftsim_sim::{NodeId, ShardId, Span, Time};
+use riftsim_sim::{CallError, NodeId, ShardId, Span, Time};
 
 const START_INTERVAL: Span = Span::secs(10);
 const LEADER_POLL: Span = Span::millis(500);
@@ -25,7 +25,9 @@ enum Phase {
     Seeking,
     Pinging,
     Marking,
-    Preparing,
+    Preparing {
+        retries: u32,
+    },
     Pausing,
     Syncing(PeerSync),
     Fetching,
@@ -47,6 +49,9 @@ pub struct Recovery {
     leader: NodeId,
     epoch: Epoch,
     failures: u32,
+    has_tried_peer_sync: bool,
+    /// The reason for the one recovery that may wait behind this one.
+    queued: Option<&'static str>,
     last_start: Option<Time>,
     /// The window at load, until a recovery succeeds: later updates may follow a gap.
     window_at_load: Option<Vec<Version>>,
@@ -56,17 +61,19 @@ pub struct Recovery {
 }
 
 impl Recovery {
-    pub fn new(shard: ShardId, store: &Store, has_gap: bool, env: &Env) -> Recovery {
+    pub fn new(shard: ShardId, env: &Env) -> Recovery {
         Recovery {
             phase: Phase::Idle,
-            waiter: Waiter::new(shard, Part::Recovery),
+            waiter: Waiter::new(shard, Part::Recovery, env),
             reason: "",
             leader: NodeId::default(),
             epoch: Epoch::default(),
             failures: 0,
+            has_tried_peer_sync: false,
+            queued: None,
             last_start: None,
-            window_at_load: Some(window(store, env.rules.recovery.num_records_to_keep)),
-            has_gap,
+            window_at_load: None,
+            has_gap: false,
             handled_term: None,
         }
     }
@@ -75,28 +82,55 @@ impl Recovery {
         !matches!(self.phase, Phase::Idle)
     }
 
-    /// Replaces any running recovery, unless that has yet to do anything.
-    pub fn request(&mut self, reason: &'static str, ctx: &mut Ctx) {
-        if self.failures == 0 && matches!(self.phase, Phase::Seeking | Phase::Pinging) {
-            return;
+    pub fn note_log_at_load(&mut self, core: &Core, env: &Env) {
+        self.window_at_load = Some(window(&core.disk.store, env.rules.recovery.num_records_to_keep));
+        self.has_gap = core.disk.has_buffer_file;
+    }
+
+    /// Waits behind any running recovery or replaces it, unless that has yet to do anything.
+    pub fn request(&mut self, reason: &'static str, env: &Env, ctx: &mut Ctx) {
+        if env.rules.recovery.queue_requests && self.is_under_way() {
+            self.queued = Some(reason);
+        } else if self.failures > 0 || !matches!(self.phase, Phase::Seeking | Phase::Pinging) {
+            self.phase = self.start(reason, ctx);
         }
-        let delay = self.last_start.map_or(Span::ZERO, |last| last + START_INTERVAL - ctx.now());
-        (self.reason, self.failures, self.phase) = (reason, 0, Phase::Seeking);
+    }
+
+    fn start(&mut self, reason: &'static str, ctx: &mut Ctx) -> Phase {
+        let delay =
+            self.last_start.map_or(Span::ZERO, |last| last.min(ctx.now()) + START_INTERVAL - ctx.now());
+        (self.reason, self.failures, self.has_tried_peer_sync) = (reason, 0, false);
         self.last_start = Some(ctx.now() + delay);
-        self.waiter.sleep(delay, ctx);
+        self.sleep(delay, Phase::Seeking, ctx)
+    }
+
+    fn start_next(&mut self, ctx: &mut Ctx) -> Phase {
+        self.waiter.renew();
+        self.queued.take().map_or(Phase::Idle, |reason| self.start(reason, ctx))
     }
 
     /// Starts one recovery for each term at which the replica is left behind.
-    pub fn on_lower_term(&mut self, term: Term, ctx: &mut Ctx) {
+    pub fn on_lower_term(&mut self, term: Term, env: &Env, ctx: &mut Ctx) {
         if self.handled_term.replace(term) != Some(term) && !matches!(self.phase, Phase::Marking) {
-            self.request("its term is behind", ctx);
+            self.request("its term is behind", env, ctx);
         }
     }
 
-    /// The replica keeps buffering, so that its log does not hide the gap.
-    pub fn cancel(&mut self) {
-        self.phase = Phase::Idle;
+    /// Ends the running recovery, but not one that waits. The replica keeps buffering.
+    pub fn cancel(&mut self, ctx: &mut Ctx) {
+        self.phase = self.start_next(ctx);
+    }
+
+    pub fn abandon(&mut self) {
+        (self.phase, self.queued) = (Phase::Idle, None);
         self.waiter.renew();
+    }
+
+    /// A recovery that waited its turn goes on, to find that this replica leads.
+    pub fn on_elected(&mut self, env: &Env) {
+        if !env.rules.recovery.queue_requests || !matches!(self.phase, Phase::Seeking) {
+            self.abandon();
+        }
     }
 
     pub fn resume(&mut self, ticket: Ticket, wake: Wake, core: &mut Core, env: &mut Env, ctx: &mut Ctx) {
@@ -114,10 +148,34 @@ impl Recovery {
                 self.sleep(LEADER_POLL, Phase::Seeking, ctx)
             }
             (Phase::Marking, Wake::Terms(true)) => self.prepare(core, env, ctx),
-            (Phase::Preparing, Wake::Reply(Ok(SyncReply::Done))) => {
+            (Phase::Marking, Wake::ZooKeeper(flag)) => {
+                if Flag::of(&flag) == Some(Flag::Down) {
+                    Flag::set(core.shard, core.rank, Some(Flag::Recovering), env, ctx);
+                }
+                self.prepare(core, env, ctx)
+            }
+            (Phase::Preparing { retries }, Wake::Reply(Err(CallError::Timeout)))
+                if env.rules.recovery.prep_recovery_retries > 0 =>
+            {
+                if retries < env.rules.recovery.prep_recovery_retries {
+                    self.ask_to_prepare(retries + 1, core, env, ctx)
+                } else {
+                    ctx.note(RECOVERY, || {
+                        format!(
+                            "never heard that the leader forwards {} to it, and goes on as if it had",
+                            core.shard
+                        )
+                    });
+                    self.sleep(env.rules.recovery.stale_state_pause, Phase::Pausing, ctx)
+                }
+            }
+            (Phase::Preparing { .. }, Wake::Reply(Ok(SyncReply::Done))) => {
                 self.sleep(env.rules.recovery.stale_state_pause, Phase::Pausing, ctx)
             }
-            (Phase::Pausing, _) if self.failures > 0 || self.has_gap => {
+            (Phase::Pausing, _) if core.disk.kind == ReplicaType::Tlog => {
+                self.fetch("it is a TLOG replica", core, env, ctx)
+            }
+            (Phase::Pausing, _) if std::mem::replace(&mut self.has_tried_peer_sync, true) || self.has_gap => {
                 self.fetch("its log cannot be trusted", core, env, ctx)
             }
             (Phase::Pausing, _) => {
@@ -158,16 +216,17 @@ impl Recovery {
             }
             (Phase::Replaying { records }, _) => self.replay(records, core, env, ctx),
             (Phase::Committing, _) => {
-                core.disk.store.commit();
-                core.terms.request(Change::DoneRecovering(self.epoch, self.waiter.renew()));
-                Phase::Unmarking
+                core.commit(ctx);
+                self.unmark(core, env, ctx)
             }
-            (Phase::Unmarking, Wake::Terms(true)) => {
-                (self.window_at_load, self.has_gap) = (None, false);
-                core.publish(ReplicaState::Active, env, ctx);
-                ctx.announce(RECOVERY, RECOVERY_FINISHED, || core.shard.to_string());
-                Phase::Idle
-            }
+            (Phase::Unmarking, Wake::Terms(true)) => self.finish(core, env, ctx),
+            (Phase::Unmarking, Wake::ZooKeeper(flag)) => match Flag::of(&flag) {
+                Some(Flag::Down) => self.fail("a leader has flagged it as down", core, env, ctx),
+                flag => {
+                    flag.inspect(|_| Flag::set(core.shard, core.rank, None, env, ctx));
+                    self.finish(core, env, ctx)
+                }
+            },
             (Phase::Marking | Phase::Unmarking, _) => self.fail("the terms have moved on", core, env, ctx),
             _ => self.fail("the leader declined or did not answer", core, env, ctx),
         };
@@ -179,22 +238,36 @@ impl Recovery {
     }
 
     /// Waiting for a leader uses up no retries.
-    fn seek(&mut self, core: &Core, env: &Env, ctx: &mut Ctx) -> Phase {
+    fn seek(&mut self, core: &mut Core, env: &mut Env, ctx: &mut Ctx) -> Phase {
+        if core.leadership.is_some() {
+            return self.unmark(core, env, ctx);
+        }
         let Some(leader) = env.leader(core.shard).filter(|&leader| leader != ctx.node()) else {
             return self.sleep(LEADER_POLL, Phase::Seeking, ctx);
         };
         self.leader = leader;
+        if !env.rules.recovery.ping_leader {
+            return self.mark(
+                core.terms.current().map(|terms| terms.epoch).unwrap_or_default(),
+                core,
+                env,
+                ctx,
+            );
+        }
         self.waiter.ask(leader, SyncRequest::AreYouLeading, PING_TIMEOUT, ctx);
         Phase::Pinging
     }
 
-    fn mark(&mut self, epoch: Epoch, core: &mut Core, env: &Env, ctx: &mut Ctx) -> Phase {
+    fn mark(&mut self, epoch: Epoch, core: &mut Core, env: &mut Env, ctx: &mut Ctx) -> Phase {
         self.epoch = epoch;
         // Buffering while still fit to lead is how Solr can elect a replica that lacks writes.
         if !env.rules.recovery.always_mark {
             core.set_buffering(true, ctx);
         }
-        core.terms.request(Change::StartRecovering(epoch, self.waiter.renew()));
+        match env.rules.replication.lir {
+            Lir::Flags => Flag::ask(core.shard, core.rank, &mut self.waiter, env, ctx),
+            _ => core.terms.request(Change::StartRecovering(epoch, self.waiter.renew())),
+        }
         Phase::Marking
     }
 
@@ -208,6 +281,10 @@ impl Recovery {
                 format!("{} from {}, because {}", core.shard, self.leader, self.reason)
             });
         }
+        self.ask_to_prepare(0, core, env, ctx)
+    }
+
+    fn ask_to_prepare(&mut self, retries: u32, core: &Core, env: &Env, ctx: &mut Ctx) -> Phase {
         let terms_seen = core.terms.versioned().map(|terms| terms.1).unwrap_or_default();
         self.waiter.ask(
             self.leader,
@@ -215,7 +292,24 @@ impl Recovery {
             env.rules.recovery.prep_recovery_timeout,
             ctx,
         );
-        Phase::Preparing
+        Phase::Preparing { retries }
+    }
+
+    fn unmark(&mut self, core: &mut Core, env: &mut Env, ctx: &mut Ctx) -> Phase {
+        match env.rules.replication.lir {
+            Lir::Flags => Flag::ask(core.shard, core.rank, &mut self.waiter, env, ctx),
+            _ => core.terms.request(Change::DoneRecovering(self.epoch, self.waiter.renew())),
+        }
+        Phase::Unmarking
+    }
+
+    fn finish(&mut self, core: &mut Core, env: &mut Env, ctx: &mut Ctx) -> Phase {
+        core.publish(ReplicaState::Active, env, ctx);
+        if core.leadership.is_none() {
+            (self.window_at_load, self.has_gap) = (None, false);
+            ctx.announce(RECOVERY, RECOVERY_FINISHED, || core.shard.to_string());
+        }
+        self.start_next(ctx)
     }
 
     fn fetch(&mut self, reason: &str, core: &Core, env: &Env, ctx: &mut Ctx) -> Phase {
@@ -253,10 +347,17 @@ impl Recovery {
     fn fail(&mut self, reason: &str, core: &mut Core, env: &mut Env, ctx: &mut Ctx) -> Phase {
         self.failures += 1;
         ctx.note(RECOVERY, || format!("attempt {} to recover {} fails: {reason}", self.failures, core.shard));
+        if !env.rules.recovery.stay_buffering {
+            core.set_buffering(false, ctx);
+        }
         if self.failures == FAILURES_MAX {
             core.publish(ReplicaState::RecoveryFailed, env, ctx);
-            return Phase::Idle;
+            return self.start_next(ctx);
         }
-        self.sleep(Span::secs(1 << self.failures.min(6)).min(BACK_OFF_MAX), Phase::Seeking, ctx)
+        self.sleep(
+            (env.rules.recovery.first_back_off * (1 << (self.failures - 1).min(16))).min(BACK_OFF_MAX),
+            Phase::Seeking,
+            ctx,
+        )
     }
 }

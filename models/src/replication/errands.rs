@@ -1,7 +1,6 @@
-//! Requests that a node passes on: to a shard's leader, or for a commit to every live node.
+//! Requests that a node passes on: to a shard's leader, or in parts to several nodes.
 
 use super::request::{Answer, Request};
-use super::retry_pause;
 use crate::Ctx;
 use crate::solr::Env;
 use crate::wire::{Message, Reply, Tag, Ticket, Timer};
@@ -19,7 +18,7 @@ enum Stage {
     SeekingLeader(Ticket),
     Relayed,
     Pausing(Ticket),
-    Broadcast { unanswered: u32 },
+    FannedOut { unanswered: u32, answer: Option<Answer> },
 }
 
 #[derive(Clone)]
@@ -48,14 +47,21 @@ impl Errands {
         self.attempt(id, env, ctx);
     }
 
-    /// A node that fails to commit is not an error, as in Solr.
-    pub fn broadcast(&mut self, caller: Caller, request: Request, env: &Env, ctx: &mut Ctx) {
-        let nodes: Vec<_> = env.site().data_nodes.iter().copied().filter(|&node| env.is_live(node)).collect();
-        if nodes.is_empty() {
+    /// Sends the parts of `request`, and answers when all have been answered.
+    pub fn fan_out(
+        &mut self,
+        caller: Caller,
+        parts: impl Iterator<Item = (NodeId, Message)>,
+        request: Request,
+        env: &Env,
+        ctx: &mut Ctx,
+    ) {
+        let parts: Vec<_> = parts.collect();
+        if parts.is_empty() {
             return ctx.reply(caller, Answer::Unavailable);
         }
-        let id = self.add(caller, request, Stage::Broadcast { unanswered: nodes.len() as u32 });
-        nodes.into_iter().for_each(|node| send(id, request, node, env, ctx));
+        let id = self.add(caller, request, Stage::FannedOut { unanswered: parts.len() as u32, answer: None });
+        parts.into_iter().for_each(|(node, message)| send(id, request, node, message, env, ctx));
     }
 
     fn add(&mut self, caller: Caller, request: Request, stage: Stage) -> ErrandId {
@@ -93,14 +99,17 @@ impl Errands {
     #[inline]
     pub fn on_reply(&mut self, id: ErrandId, reply: Result<Reply, CallError>, env: &Env, ctx: &mut Ctx) {
         let errand = &mut self.errands[id.0 as usize];
-        if let Stage::Broadcast { unanswered } = &mut errand.stage {
+        let answer = Answer::of(reply);
+        if let Stage::FannedOut { unanswered, answer: so_far } = &mut errand.stage {
+            // A node that fails to commit is not an error, as in Solr.
+            let answer = if errand.request.verb() == Verb::Commit { Answer::Done } else { answer };
+            let answer = *so_far.insert(so_far.map_or(answer, |so_far| so_far.and(answer)));
             *unanswered -= 1;
             if *unanswered == 0 {
-                self.finish(id, Answer::Done, ctx);
+                self.finish(id, answer, ctx);
             }
             return;
         }
-        let answer = Answer::of(reply);
         errand.may_have_applied |= answer == Answer::Interrupted;
         let is_retriable = match (answer, errand.request) {
             // A link retries for itself, with the document as it is by then.
@@ -115,7 +124,7 @@ impl Errands {
         }
         errand.retries += 1;
         errand.stage = Stage::Pausing(self.tickets.renew());
-        ctx.after(retry_pause(errand.retries), Timer::Errand(id, self.tickets));
+        ctx.after(env.rules.replication.retry_pause(errand.retries), Timer::Errand(id, self.tickets));
     }
 
     #[inline]
@@ -123,7 +132,7 @@ impl Errands {
         let errand = self.errands.remove(id.0 as usize);
         ctx.reply(
             errand.caller,
-            if answer == Answer::Unavailable && errand.may_have_applied {
+            if matches!(answer, Answer::Unavailable | Answer::Conflict) && errand.may_have_applied {
                 Answer::Interrupted
             } else {
                 answer
@@ -136,19 +145,14 @@ impl Errand {
     /// Returns whether there was a leader to send it to.
     #[inline]
     fn try_leader(&mut self, id: ErrandId, env: &Env, ctx: &mut Ctx) -> bool {
-        let Some(leader) = env.leader(env.site().shard_of(self.request.key())) else { return false };
+        let Some(leader) = env.leader(self.request.shard(env.site())) else { return false };
         self.stage = Stage::Relayed;
-        send(id, self.request, leader, env, ctx);
+        send(id, self.request, leader, Message::Relayed(self.request), env, ctx);
         true
     }
 }
 
 #[inline]
-fn send(id: ErrandId, request: Request, to: NodeId, env: &Env, ctx: &mut Ctx) {
-    ctx.call(
-        to,
-        Message::Relayed(request),
-        env.rules.replication.leader_timeout,
-        Tag::Relay(id, request.operation()),
-    );
+fn send(id: ErrandId, request: Request, to: NodeId, message: Message, env: &Env, ctx: &mut Ctx) {
+    ctx.call(to, message, env.rules.replication.leader_timeout, Tag::Relay(id, request.operation()));
 }

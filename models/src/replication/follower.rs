@@ -1,10 +1,9 @@
 //! A follower's side of the write path.
 
 use crate::Ctx;
-use crate::solr::{Core, Env, ReplicaEvent};
+use crate::solr::{Core, Env, ReplicaEvent, SyncWaiter};
 use crate::storage::{Doc, Epoch};
-use crate::wire::Timer;
-use riftsim_sim::{Caller, Position, ShardId, StoreEffect};
+use riftsim_sim::{Caller, ShardId, StoreEffect};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Forward {
@@ -42,15 +41,8 @@ impl Forward {
             return ctx.reply(leader, ForwardReply::Stored);
         }
         core.disk.store.apply_if_newer(doc, "forwarded by the leader", ctx);
-        match core.disk.store.end_request() {
-            Some(position) => ctx.after_sync(Timer::FollowerSynced { shard, leader, position }),
-            None => ctx.reply(leader, ForwardReply::Stored),
+        if !core.end_request(SyncWaiter::Leader(leader), ctx) {
+            ctx.reply(leader, ForwardReply::Stored);
         }
-    }
-
-    #[inline]
-    pub fn confirm(leader: Caller, synced: Position, core: &mut Core, ctx: &mut Ctx) {
-        core.disk.store.synced(synced);
-        ctx.reply(leader, ForwardReply::Stored);
     }
 }

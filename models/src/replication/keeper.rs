@@ -3,7 +3,7 @@
 use super::leader::WriteId;
 use super::terms::Terms;
 use crate::Ctx;
-use crate::solr::{Env, Rank, RankSet, Rules};
+use crate::solr::{Env, Rank, RankSet, ReplicaType, Rules};
 use crate::storage::Epoch;
 use crate::wire::Continuation;
 use crate::zookeeper::{Awaiter, Data, Folder, Path, Response, Write, Znode, ZnodeVersion};
@@ -14,8 +14,12 @@ use std::sync::Arc;
 /// Each epoch is the one in which the change was decided.
 #[derive(Clone, Copy)]
 pub enum Change {
-    /// The replica's disk is new.
-    Register,
+    Register {
+        is_new_disk: bool,
+        kind: ReplicaType,
+    },
+    /// FORCELEADER, with the live replicas.
+    Force(RankSet),
     Demote {
         write: WriteId,
         missed: RankSet,
@@ -37,9 +41,13 @@ impl Change {
             |changed: Terms| if changed == *terms { Decision::Unneeded } else { Decision::Store(changed) };
         let always_mark = rules.recovery.always_mark;
         match self {
+            Change::Register { kind, .. } if kind == ReplicaType::Pull || !rules.uses_terms() => {
+                Decision::Unneeded
+            }
             // A term earned by a disk that is gone must not make an empty replica leader.
-            Change::Register if always_mark => store_if_new(terms.forgetting(own)),
-            Change::Register => Decision::Unneeded,
+            Change::Register { is_new_disk: true, .. } if always_mark => store_if_new(terms.forgetting(own)),
+            Change::Register { .. } => store_if_new(terms.registering(own)),
+            Change::Force(live) => store_if_new(terms.forcing(live)),
             Change::Demote { epoch, .. }
             | Change::StartRecovering(epoch, _)
             | Change::DoneRecovering(epoch, _)
@@ -73,18 +81,16 @@ enum Activity {
 pub struct TermKeeper {
     folder: Folder,
     own: Rank,
-    replicas: usize,
     cached: Option<(Arc<Terms>, ZnodeVersion)>,
     changes: VecDeque<Change>,
     activity: Activity,
 }
 
 impl TermKeeper {
-    pub fn new(shard: ShardId, own: Rank, replicas: usize) -> TermKeeper {
+    pub fn new(shard: ShardId, own: Rank) -> TermKeeper {
         TermKeeper {
             folder: Folder::Terms(shard),
             own,
-            replicas,
             cached: None,
             changes: VecDeque::new(),
             activity: Activity::Closed,
@@ -128,10 +134,7 @@ impl TermKeeper {
     pub fn on_response(&mut self, response: Response, env: &mut Env, ctx: &mut Ctx) {
         match (response, self.activity.clone()) {
             (Response::Found(Some(Znode { data, version, .. })), activity) => {
-                self.learn(
-                    if let Data::Terms(terms) = data { terms } else { Arc::new(Terms::new(self.replicas)) },
-                    version,
-                );
+                self.learn(if let Data::Terms(terms) = data { terms } else { Arc::default() }, version);
                 if let Activity::Reading = activity {
                     self.activity = Activity::Idle;
                 }

@@ -2,14 +2,15 @@
 
 use super::follower::{Forward, ForwardReply};
 use super::keeper::Change;
-use super::request::{Answer, Merge, Request};
-use super::{Targets, retry_pause};
+use super::request::{Answer, Request};
+use super::update::{Recipients, document};
+use super::{Lir, Targets};
 use crate::Ctx;
 use crate::catalog::LIR_STARTED;
-use crate::solr::{Core, Env, Leadership, Rank, RankSet, ReplicaEvent, ReplicaState};
-use crate::storage::{Body, Doc, DocId, Epoch, Slot, Version, Versioning};
+use crate::solr::{Core, Env, Leadership, Rank, RankSet, ReplicaEvent, SyncWaiter};
+use crate::storage::{Doc, Epoch, Version, Versioning};
 use crate::wire::{REPLICATION, Reply, Timer};
-use riftsim_sim::{CallError, Caller, OperationId, Position, ShardId, StoreEffect, Time, Verb};
+use riftsim_sim::{CallError, Caller, NodeId, OperationId, ShardId, Span, StoreEffect, Time};
 use std::collections::VecDeque;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,47 +23,85 @@ pub struct Sent {
     pub shard: ShardId,
     write: WriteId,
     follower: Rank,
+    node: NodeId,
     retries: u8,
     pub operation: OperationId,
 }
 
 impl Sent {
     #[inline]
-    fn send(self, doc: Doc, epoch: Epoch, core: &Core, env: &Env, ctx: &mut Ctx) {
-        let node = core.nodes[usize::from(self.follower.0)];
-        ctx.call(node, Forward { shard: self.shard, epoch, doc }, env.rules.replication.update_timeout, self);
+    fn send(self, doc: Doc, epoch: Epoch, env: &Env, ctx: &mut Ctx) {
+        ctx.call(
+            self.node,
+            Forward { shard: self.shard, epoch, doc },
+            env.rules.replication.update_timeout,
+            self,
+        );
     }
+}
+
+/// A request that the leader has taken, but not yet applied.
+#[derive(Clone, Copy, Debug)]
+pub struct Taken {
+    caller: Caller,
+    request: Request,
+    leadership: Leadership,
+    began: Time,
+    /// Solr chooses them first, and they can go stale before the write is applied.
+    recipients: Option<Recipients>,
 }
 
 #[derive(Clone)]
 struct Pending {
-    caller: Caller,
+    taken: Taken,
     doc: Doc,
-    is_from_client: bool,
-    leadership: Leadership,
-    began: Time,
     /// Followers, and the leader's own disk, that have not answered.
     unanswered: u8,
+    /// The achieved replication factor.
+    copies: u8,
     skipped: RankSet,
     failed: RankSet,
-    has_met_rival: bool,
+    /// A follower says that it leads, or the leader's own log cannot be written.
+    is_doomed: bool,
     is_answered: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct WritePath {
     /// In version order, from the oldest that has not been answered.
     pending: VecDeque<Pending>,
     first: WriteId,
     last_version: Version,
     has_failed: bool,
+    to_flag: RankSet,
 }
 
 impl WritePath {
+    pub fn new(env: &Env) -> WritePath {
+        let first = WriteId(env.serial_base());
+        WritePath {
+            pending: VecDeque::new(),
+            first,
+            last_version: Version::default(),
+            has_failed: false,
+            to_flag: RankSet::default(),
+        }
+    }
+
     /// Whether a write was applied here but could not be completed, under rules that forbid it.
     #[inline]
     pub fn has_failed(&self) -> bool {
         self.has_failed
+    }
+
+    #[inline]
+    pub fn has_news(&self) -> bool {
+        self.has_failed || !self.to_flag.is_empty()
+    }
+
+    /// The followers that have failed a write since this was last asked.
+    pub fn take_failed_followers(&mut self) -> RankSet {
+        std::mem::take(&mut self.to_flag)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -77,109 +116,78 @@ impl WritePath {
 
     #[inline]
     pub fn begin(&mut self, caller: Caller, request: Request, core: &mut Core, env: &mut Env, ctx: &mut Ctx) {
-        let (Some(leadership), Some(terms)) = (core.leadership, core.terms.current()) else {
+        let Some(leadership) = core.leadership else { return ctx.reply(caller, Answer::Unavailable) };
+        let mut taken = Taken { caller, request, leadership, began: ctx.now(), recipients: None };
+        let rules = &env.rules.replication;
+        if rules.indexing_time.max == Span::ZERO {
+            return self.apply(taken, core, env, ctx);
+        }
+        taken.recipients = (rules.targets == Targets::PublishedState).then(|| Recipients::choose(core, env));
+        let delay = ctx.random().span(rules.indexing_time);
+        ctx.after(delay, Timer::Indexed(core.shard, Box::new(taken)));
+    }
+
+    #[inline]
+    pub fn apply(&mut self, taken: Taken, core: &mut Core, env: &mut Env, ctx: &mut Ctx) {
+        let Taken { caller, request, leadership: Leadership { epoch, .. }, .. } = taken;
+        if env.rules.replication.fencing && core.leadership.is_none_or(|current| current.epoch != epoch) {
             return ctx.reply(caller, Answer::Unavailable);
-        };
-        let Some(mut doc) = self.document(request, core, env) else {
-            ctx.stored(
-                StoreEffect::Dropped,
-                request.key(),
-                request.operation(),
-                "the stamp held is at least as high",
-            );
-            return ctx.reply(caller, Answer::Done);
+        }
+        let mut doc = match document(request, self.stable(core), core, env) {
+            Ok(doc) => doc,
+            Err(answer) => {
+                let reason = if answer == Answer::Conflict {
+                    "the version held is not the one expected"
+                } else {
+                    "the stamp held is at least as high"
+                };
+                ctx.stored(StoreEffect::Dropped, request.key(), request.operation(), reason);
+                return ctx.reply(caller, answer);
+            }
         };
         let floor = match env.rules.storage.versions {
             Versioning::Clock => Version::from_clock(ctx.wall_time().0),
-            Versioning::Epoch => Version::first_of(leadership.epoch),
+            Versioning::Epoch => Version::first_of(epoch),
         };
         self.last_version = self.last_version.next().max(floor);
         doc.version = self.last_version;
-
-        let id = WriteId(self.first.0 + self.pending.len() as u32);
-        let (mut unanswered, mut skipped) = (0, RankSet::default());
-        let by_state = env.rules.replication.targets == Targets::PublishedState;
-        for (follower, node) in core.peers() {
-            let is_behind = terms.term(follower) < terms.term(core.rank);
-            let is_shown_down = by_state && env.state.replica(core.shard, follower) == ReplicaState::Down;
-            if env.is_live(node) && !is_behind && !is_shown_down {
-                unanswered += 1;
-                let sent =
-                    Sent { shard: core.shard, write: id, follower, retries: 0, operation: doc.operation };
-                sent.send(doc, leadership.epoch, core, env, ctx);
-            } else if by_state || !is_behind {
-                // One that is behind will fetch this write when it recovers. Listing it anyway, as
-                // Solr does, undoes a recovery that starts while the write is in flight.
-                skipped.insert(follower);
-            }
-        }
         core.disk.store.apply(doc, "as the leader", ctx);
-        if let Some(position) = core.disk.store.end_request() {
+
+        let (shard, write) = (core.shard, WriteId(self.first.0.wrapping_add(self.pending.len() as u32)));
+        let Recipients { forwarded, skipped } =
+            taken.recipients.unwrap_or_else(|| Recipients::choose(core, env));
+        let mut unanswered = 0;
+        for peer in core.peers(env).filter(|peer| forwarded.contains(peer.rank)) {
             unanswered += 1;
-            ctx.after_sync(Timer::LeaderSynced { shard: core.shard, write: id, position });
+            Sent { shard, write, follower: peer.rank, node: peer.node, retries: 0, operation: doc.operation }
+                .send(doc, epoch, env, ctx);
         }
-        env.events.push(ReplicaEvent::Took { shard: core.shard, doc, leader: ctx.node() });
+        if unanswered == 0 || env.rules.storage.leader_syncs {
+            unanswered += u8::from(core.end_request(SyncWaiter::OwnWrite(write), ctx));
+        }
+        env.events.push(ReplicaEvent::Took { shard, doc, leader: ctx.node() });
+        let failed = RankSet::default();
         self.pending.push_back(Pending {
-            caller,
+            taken,
             doc,
-            is_from_client: matches!(request, Request::Client { .. }),
-            leadership,
-            began: ctx.now(),
             unanswered,
+            copies: 1,
             skipped,
-            failed: RankSet::default(),
-            has_met_rival: false,
+            failed,
+            is_doomed: false,
             is_answered: false,
         });
-        self.conclude_if_ready(id, core, env, ctx);
-    }
-
-    /// The document that a request leaves, less its version. `None` if there is nothing to do.
-    #[inline]
-    fn document(&self, request: Request, core: &Core, env: &Env) -> Option<Doc> {
-        let held = |id| core.disk.store.get(id).copied();
-        let next_generation = |held: Option<Doc>| held.map_or(1, |held| held.generation + 1);
-        match request {
-            Request::Client { verb, key, operation } => {
-                let slot = if verb == Verb::Increment { env.rules.slot } else { Slot::SHARED };
-                let held = held(DocId(key, slot));
-                let body = match (verb, held.map(|held| held.body)) {
-                    (Verb::Increment, Some(Body::Count(count))) => Body::Count(count + 1),
-                    (Verb::Increment, _) => Body::Count(1),
-                    (Verb::Delete, _) => Body::Deleted,
-                    _ => Body::Written,
-                };
-                Some(Doc {
-                    key,
-                    slot,
-                    body,
-                    operation,
-                    version: Version::default(),
-                    generation: next_generation(held),
-                    origin: env.site_id,
-                })
-            }
-            Request::Shipped(doc, Merge::Overwrite) => {
-                Some(Doc { generation: next_generation(held(doc.id())), ..doc })
-            }
-            Request::Shipped(doc, Merge::ByStamp) => {
-                match held(doc.id()).filter(|held| held.stamp() >= doc.stamp()) {
-                    // The winner could still be rolled back, so it is written again before answering.
-                    Some(held) => (held.version > self.stable(core)).then_some(held),
-                    None => Some(doc),
-                }
-            }
-        }
+        self.conclude_if_ready(write, core, env, ctx);
     }
 
     #[inline]
     fn get(&mut self, id: WriteId) -> Option<&mut Pending> {
-        self.pending.get_mut(id.0.checked_sub(self.first.0)? as usize)
+        self.pending.get_mut(id.0.wrapping_sub(self.first.0) as usize)
     }
 
-    pub fn retry(&mut self, sent: Sent, core: &Core, env: &Env, ctx: &mut Ctx) {
+    pub fn retry(&mut self, sent: Sent, env: &Env, ctx: &mut Ctx) {
         if let Some(write) = self.get(sent.write) {
-            sent.send(write.doc, write.leadership.epoch, core, env, ctx);
+            sent.send(write.doc, write.taken.leadership.epoch, env, ctx);
         }
     }
 
@@ -193,14 +201,15 @@ impl WritePath {
         ctx: &mut Ctx,
     ) {
         let Some(write) = self.get(sent.write) else { return };
+        let rules = &env.rules.replication;
+        let may_retry =
+            sent.retries < rules.follower_retries && !matches!(write.taken.request, Request::Query { .. });
         match reply {
-            Ok(Reply::Forward(ForwardReply::Stored)) => {}
-            Ok(Reply::Forward(ForwardReply::LeaderChanged)) => write.has_met_rival = true,
-            Ok(_) | Err(CallError::Refused | CallError::Reset)
-                if sent.retries < env.rules.replication.follower_retries =>
-            {
+            Ok(Reply::Forward(ForwardReply::Stored)) => write.copies += 1,
+            Ok(Reply::Forward(ForwardReply::LeaderChanged)) => write.is_doomed = true,
+            Ok(_) | Err(CallError::Refused | CallError::Reset) if may_retry => {
                 let retries = sent.retries + 1;
-                return ctx.after(retry_pause(retries), Timer::ForwardRetry(Sent { retries, ..sent }));
+                return ctx.after(rules.retry_pause(retries), Timer::ForwardRetry(Sent { retries, ..sent }));
             }
             _ => write.failed.insert(sent.follower),
         }
@@ -212,49 +221,53 @@ impl WritePath {
     pub fn on_synced(
         &mut self,
         id: WriteId,
-        position: Position,
+        has_succeeded: bool,
         core: &mut Core,
         env: &mut Env,
         ctx: &mut Ctx,
     ) {
-        core.disk.store.synced(position);
         if let Some(write) = self.get(id) {
             write.unanswered -= 1;
+            write.is_doomed |= !has_succeeded;
             self.conclude_if_ready(id, core, env, ctx);
         }
     }
 
-    /// Leader-initiated recovery: whoever missed the write loses its term before the client hears.
+    /// Leader-initiated recovery. Under terms, whoever missed the write loses its term before the
+    /// client hears. Under flags, the client hears first.
     #[inline]
     fn conclude_if_ready(&mut self, id: WriteId, core: &mut Core, env: &mut Env, ctx: &mut Ctx) {
         let Some(write) = self.get(id).filter(|write| write.unanswered == 0) else { return };
-        if write.has_met_rival {
+        if write.is_doomed {
             return self.answer(id, false, core, env, ctx);
         }
         let rules = &env.rules.replication;
-        let missed = match rules.lir {
-            false => RankSet::default(),
-            true if write.failed.is_empty() => write.skipped,
-            true if rules.fencing || env.state.leader(core.shard) == Some(ctx.node()) => {
-                write.skipped.union(write.failed)
+        let is_ignored = write.failed.is_empty()
+            || (!rules.fencing && env.state.leader(core.shard) != Some(ctx.node()))
+            // The client was expected to retry until it got its factor.
+            || (rules.min_rf_skips_lir && write.copies < write.taken.request.options().min_rf);
+        let failed = if is_ignored { RankSet::default() } else { write.failed };
+        let missed = if rules.lir == Lir::Terms { write.skipped.union(failed) } else { RankSet::default() };
+        let must_change =
+            core.terms.current().map_or(!missed.is_empty(), |terms| terms.must_change(core.rank, missed));
+        if !env.rules.uses_terms() || !must_change {
+            if rules.lir == Lir::Flags {
+                self.to_flag = self.to_flag.union(failed);
             }
-            true => write.skipped,
-        };
-        let terms = core.terms.current();
-        if terms.map_or(missed.is_empty(), |terms| !terms.must_change(core.rank, missed)) {
             return self.answer(id, true, core, env, ctx);
         }
         if !missed.is_empty() && !core.terms.has_work() {
             ctx.announce(REPLICATION, LIR_STARTED, || {
                 let nodes: Vec<_> = core
-                    .peers()
-                    .filter(|peer| missed.contains(peer.0))
-                    .map(|peer| peer.1.to_string())
+                    .peers(env)
+                    .filter(|peer| missed.contains(peer.rank))
+                    .map(|peer| peer.node.to_string())
                     .collect();
-                format!("{} missed {} on {}", nodes.join(", "), write.doc.operation, core.shard)
+                let who = if nodes.is_empty() { "a removed replica".to_owned() } else { nodes.join(", ") };
+                format!("{who} missed {} on {}", write.doc.operation, core.shard)
             });
         }
-        core.terms.request(Change::Demote { write: id, missed, epoch: write.leadership.epoch });
+        core.terms.request(Change::Demote { write: id, missed, epoch: write.taken.leadership.epoch });
     }
 
     #[inline]
@@ -266,23 +279,27 @@ impl WritePath {
         }
         let Some(write) = self.get(id) else { return };
         write.is_answered = true;
-        ctx.reply(write.caller, if has_succeeded { Answer::Done } else { Answer::Interrupted });
-        if has_succeeded && write.is_from_client {
-            ctx.acknowledged(write.leadership.tenure, write.doc.operation, write.began);
+        let Taken { caller, request, leadership, began, .. } = write.taken;
+        ctx.reply(
+            caller,
+            if has_succeeded { Answer::Written { copies: write.copies } } else { Answer::Interrupted },
+        );
+        if has_succeeded && !matches!(request, Request::Shipped(..)) {
+            ctx.acknowledged(leadership.tenure, write.doc.operation, began);
         }
         if id.0 == self.first.0 {
             while self.pending.pop_front_if(|oldest| oldest.is_answered).is_some() {
-                self.first.0 += 1;
+                self.first.0 = self.first.0.wrapping_add(1);
             }
             env.events.push(ReplicaEvent::Stabilised(core.shard));
         }
     }
 
     pub fn fail_all(&mut self, ctx: &mut Ctx) {
-        self.first.0 += self.pending.len() as u32;
+        self.first.0 = self.first.0.wrapping_add(self.pending.len() as u32);
         self.has_failed = false;
         for write in self.pending.drain(..).filter(|write| !write.is_answered) {
-            ctx.reply(write.caller, Answer::Interrupted);
+            ctx.reply(write.taken.caller, Answer::Interrupted);
         }
     }
 }

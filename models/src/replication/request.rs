@@ -1,8 +1,8 @@
 //! What is asked of a site, and the answer.
 
-use crate::storage::Doc;
+use crate::storage::{Doc, Version};
 use crate::wire::Reply;
-use riftsim_sim::{CallError, Key, OperationId, Value, Verb};
+use riftsim_sim::{CallError, Key, OperationId, ShardId, Site, Value, Verb};
 
 /// What a target site does with a shipped document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,10 +13,30 @@ pub enum Merge {
     ByStamp,
 }
 
+/// Optimistic concurrency: what the leader must hold for a write to go ahead.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Expected {
+    #[default]
+    Anything,
+    Present,
+    Absent,
+    Version(Version),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub expected: Expected,
+    /// It never makes a write fail.
+    pub min_rf: u8,
+}
+
 #[derive(Clone, Copy, derive_more::Debug)]
 pub enum Request {
     #[debug("{verb} {operation} on {key}")]
-    Client { verb: Verb, key: Key, operation: OperationId },
+    Client { verb: Verb, key: Key, operation: OperationId, options: Options },
+    /// One shard's part of a delete-by-query.
+    #[debug("delete {operation} of {first} to {last} on {shard}")]
+    Query { shard: ShardId, first: Key, last: Key, operation: OperationId },
     #[debug("shipment of {_0:?}")]
     Shipped(Doc, Merge),
 }
@@ -26,6 +46,7 @@ impl Request {
     pub fn verb(&self) -> Verb {
         match self {
             Request::Client { verb, .. } => *verb,
+            Request::Query { .. } => Verb::Delete,
             Request::Shipped(..) => Verb::Write,
         }
     }
@@ -33,22 +54,41 @@ impl Request {
     #[inline]
     pub fn key(&self) -> Key {
         match self {
-            Request::Client { key, .. } | Request::Shipped(Doc { key, .. }, _) => *key,
+            Request::Client { key, .. }
+            | Request::Query { first: key, .. }
+            | Request::Shipped(Doc { key, .. }, _) => *key,
         }
+    }
+
+    #[inline]
+    pub fn shard(&self, site: &Site) -> ShardId {
+        if let Request::Query { shard, .. } = self { *shard } else { site.shard_of(self.key()) }
     }
 
     #[inline]
     pub fn operation(&self) -> OperationId {
         match self {
-            Request::Client { operation, .. } | Request::Shipped(Doc { operation, .. }, _) => *operation,
+            Request::Client { operation, .. }
+            | Request::Query { operation, .. }
+            | Request::Shipped(Doc { operation, .. }, _) => *operation,
         }
+    }
+
+    pub fn options(&self) -> Options {
+        if let Request::Client { options, .. } = self { *options } else { Options::default() }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Done,
-    Found(Option<Value>),
+    /// With the achieved replication factor.
+    Written {
+        copies: u8,
+    },
+    Found(Option<Value>, Version),
+    /// The version held was not the one expected.
+    Conflict,
     /// An error before anything was applied.
     Unavailable,
     /// An error after the leader applied it. Solr gives both as 503, and retries both.
@@ -65,6 +105,22 @@ impl Answer {
             Ok(other) => unreachable!("a request was answered with {other:?}"),
             Err(CallError::Refused) => Answer::Unavailable,
             Err(CallError::Reset | CallError::Timeout) => Answer::Lost,
+        }
+    }
+
+    #[inline]
+    pub fn is_success(self) -> bool {
+        matches!(self, Answer::Done | Answer::Written { .. } | Answer::Found(..))
+    }
+
+    /// The answer to a request made of two parts. The factor is the lesser of theirs.
+    pub fn and(self, other: Answer) -> Answer {
+        match (self, other) {
+            (Answer::Written { copies }, Answer::Written { copies: others }) => {
+                Answer::Written { copies: copies.min(others) }
+            }
+            _ if self == other => self,
+            _ => Answer::Interrupted,
         }
     }
 }

@@ -19,30 +19,46 @@ impl std::fmt::Debug for Entry {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
-    entries: Vec<Entry>,
+    /// By rank; a replica has no entry until it registers.
+    entries: Vec<Option<Entry>>,
     pub epoch: Epoch,
 }
 
 impl Terms {
-    pub fn new(replicas: usize) -> Terms {
-        Terms { entries: vec![Entry::default(); replicas], epoch: Epoch::default() }
-    }
-
     #[inline]
     fn entry(&self, rank: Rank) -> Entry {
-        self.entries[usize::from(rank.0)]
+        self.entries.get(usize::from(rank.0)).copied().flatten().unwrap_or_default()
     }
 
     fn with(&self, rank: Rank, entry: Entry) -> Terms {
-        let mut terms = self.clone();
-        terms.entries[usize::from(rank.0)] = entry;
+        let (mut terms, index) = (self.clone(), usize::from(rank.0));
+        terms.entries.resize(terms.entries.len().max(index + 1), None);
+        terms.entries[index] = Some(entry);
         terms
     }
 
-    fn ranks(&self) -> impl Iterator<Item = Rank> + use<> {
-        (0..self.entries.len() as u8).map(Rank)
+    #[inline]
+    fn ranks(&self) -> impl Iterator<Item = Rank> {
+        self.entries.iter().zip(0..).filter_map(|(entry, rank)| entry.map(|_| Rank(rank)))
+    }
+
+    pub fn registering(&self, rank: Rank) -> Terms {
+        self.with(rank, self.entry(rank))
+    }
+
+    /// The other replicas with the same term.
+    #[inline]
+    pub fn level_with(&self, own: Rank) -> RankSet {
+        self.ranks().filter(|&rank| rank != own && self.term(rank) == self.term(own)).collect()
+    }
+
+    /// FORCELEADER: if none of the live replicas can lead, all of them may.
+    pub fn forcing(&self, live: RankSet) -> Terms {
+        let live = || self.ranks().filter(|&rank| live.contains(rank));
+        let raised = live().filter(|_| !live().any(|rank| self.can_lead(rank)));
+        raised.fold(self.clone(), |terms, rank| terms.won_by(rank, false, false))
     }
 
     #[inline]
@@ -51,7 +67,7 @@ impl Terms {
     }
 
     fn highest(&self) -> Term {
-        self.entries.iter().map(|entry| entry.term).max().unwrap_or_default()
+        self.entries.iter().flatten().map(|entry| entry.term).max().unwrap_or_default()
     }
 
     pub fn is_behind(&self, rank: Rank) -> bool {
@@ -84,17 +100,13 @@ impl Terms {
     pub fn demoting(&self, leader: Rank, missed: RankSet) -> Terms {
         let mut terms = self.clone();
         if self.highest() == Term(0) {
-            terms.entries.iter_mut().for_each(|entry| entry.term = Term(1));
+            terms.entries.iter_mut().flatten().for_each(|entry| entry.term = Term(1));
         }
         if terms.must_change(leader, missed) {
             let own = terms.term(leader);
-            for (entry, _) in terms
-                .entries
-                .iter_mut()
-                .zip(self.ranks())
-                .filter(|(entry, rank)| entry.term == own && !missed.contains(*rank))
-            {
-                entry.term.0 += 1;
+            for rank in self.ranks().filter(|&rank| !missed.contains(rank)) {
+                let level = terms.entries[usize::from(rank.0)].as_mut().filter(|entry| entry.term == own);
+                level.into_iter().for_each(|entry| entry.term.0 += 1);
             }
         }
         terms
@@ -128,7 +140,10 @@ mod tests {
     fn a_follower_that_misses_a_write_cannot_lead_until_it_has_recovered() {
         let [leader, follower, _] = RANKS;
         let mut missed = RankSet::default();
-        let started = Terms::new(3).demoting(leader, missed);
+        let started = RANKS
+            .iter()
+            .fold(Terms::default(), |terms, &rank| terms.registering(rank))
+            .demoting(leader, missed);
         assert_eq!(RANKS.map(|rank| started.term(rank).0), [1, 1, 1]);
 
         missed.insert(follower);

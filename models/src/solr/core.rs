@@ -1,21 +1,24 @@
 //! What the parts of one replica share.
 
 use super::env::Env;
-use super::state::{ReplicaState, StateChange};
+use super::state::{Listing, ReplicaState, ReplicaType, StateChange};
 use crate::Ctx;
-use crate::replication::TermKeeper;
-use crate::storage::{Doc, Epoch, Store};
-use riftsim_sim::{NodeId, ShardId, StoreEffect, Tenure};
-use std::sync::Arc;
+use crate::replication::{TermKeeper, WriteId};
+use crate::storage::{Directory, Doc, Epoch, Store};
+use crate::wire::Timer;
+use crate::zookeeper::ZnodeVersion;
+use riftsim_sim::{Caller, NodeId, Position, ShardId, StoreEffect, Tenure};
 
-/// A replica's place in its shard's list.
+/// Names a replica within its shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(pub u8);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RankSet(u32);
+pub struct RankSet(u64);
 
 impl RankSet {
+    pub const CAPACITY: u8 = 64;
+
     pub fn insert(&mut self, rank: Rank) {
         self.0 |= 1 << rank.0;
     }
@@ -28,20 +31,36 @@ impl RankSet {
         RankSet(self.0 | other.0)
     }
 
+    pub fn without(self, other: RankSet) -> RankSet {
+        RankSet(self.0 & !other.0)
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
 }
 
-#[derive(Clone, Copy)]
+impl FromIterator<Rank> for RankSet {
+    #[inline]
+    fn from_iter<T: IntoIterator<Item = Rank>>(ranks: T) -> RankSet {
+        RankSet(ranks.into_iter().fold(0, |bits, rank| bits | 1 << rank.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Leadership {
     pub tenure: Tenure,
     pub epoch: Epoch,
+    /// The version of the leader znode's parent, which the next election changes.
+    pub token: ZnodeVersion,
 }
 
-/// What a replica keeps on disk.
+/// What a replica keeps on its node's disk.
 #[derive(Clone)]
 pub struct ReplicaDisk {
+    pub shard: ShardId,
+    pub rank: Rank,
+    pub kind: ReplicaType,
     pub store: Store,
     /// The shard's terms describe this disk, and not one that was lost.
     pub is_known_to_terms: bool,
@@ -49,35 +68,77 @@ pub struct ReplicaDisk {
     pub has_buffer_file: bool,
 }
 
+/// The log is safe up to `position`, and someone is waiting to hear so.
+#[derive(Clone, Copy, Debug)]
+pub struct Synced {
+    pub shard: ShardId,
+    pub position: Position,
+    pub waiter: SyncWaiter,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SyncWaiter {
+    OwnWrite(WriteId),
+    Leader(Caller),
+}
+
 #[derive(Clone)]
 pub struct Core {
     pub shard: ShardId,
     pub rank: Rank,
-    /// Every replica's node, by rank.
-    pub nodes: Arc<[NodeId]>,
     pub disk: ReplicaDisk,
+    /// Present once it has opened its directory on a shared file system.
+    pub directory: Option<Directory>,
     pub terms: TermKeeper,
-    /// The state that it last published.
+    /// What it last said of itself.
     pub state: ReplicaState,
+    /// Solr's own memory of that, which starts as active and misses the node's going down.
+    pub last_published: ReplicaState,
     pub leadership: Option<Leadership>,
     /// Present while the leader's updates are held back for a recovery.
     pub buffer: Option<Vec<Doc>>,
 }
 
 impl Core {
+    /// The other replicas that take updates, as the cached cluster state lists them.
     #[inline]
-    pub fn peers(&self) -> impl Iterator<Item = (Rank, NodeId)> {
-        self.nodes.iter().zip(0..).map(|(&node, rank)| (Rank(rank), node)).filter(|peer| peer.0 != self.rank)
+    pub fn peers<'a>(&self, env: &'a Env) -> impl Iterator<Item = &'a Listing> + use<'a> {
+        let own = self.rank;
+        env.state
+            .replicas(self.shard)
+            .iter()
+            .filter(move |peer| peer.rank != own && peer.kind != ReplicaType::Pull)
     }
 
-    pub fn rank_of(&self, node: NodeId) -> Option<Rank> {
-        self.peers().find(|peer| peer.1 == node).map(|peer| peer.0)
+    pub fn live_peers(&self, env: &Env) -> Vec<NodeId> {
+        self.peers(env).map(|peer| peer.node).filter(|&node| env.is_live(node)).collect()
+    }
+
+    /// What the cached cluster state says of it.
+    pub fn recorded_state(&self, env: &Env) -> Option<ReplicaState> {
+        env.state
+            .replicas(self.shard)
+            .iter()
+            .find(|listing| listing.rank == self.rank)
+            .map(|listing| listing.state)
     }
 
     pub fn publish(&mut self, state: ReplicaState, env: &mut Env, ctx: &mut Ctx) {
+        self.last_published = state;
+        self.say(state, env, ctx);
+    }
+
+    pub fn publish_node_down(&mut self, env: &mut Env, ctx: &mut Ctx) {
+        if env.rules.replication.fencing {
+            self.last_published = ReplicaState::Down;
+        }
+        self.say(ReplicaState::Down, env, ctx);
+    }
+
+    fn say(&mut self, state: ReplicaState, env: &mut Env, ctx: &mut Ctx) {
         self.state = state;
         let session = env.rules.replication.fencing.then(|| env.session.own_name(ctx).session);
-        env.publish(StateChange::Replica(self.shard, self.rank, state, session), None, ctx);
+        env.publish(self.shard, StateChange::Replica(ctx.node(), self.rank, state, session), None, ctx);
     }
 
     /// Starts or ends buffering. Whatever was buffered before is dropped.
@@ -86,5 +147,26 @@ impl Core {
             ctx.stored(StoreEffect::Dropped, doc.key, doc.operation, "its recovery buffer was abandoned");
         }
         self.disk.has_buffer_file = is_buffering;
+    }
+
+    /// Pushes the log as far as the rules say. Returns whether `waiter` must await a [`Synced`].
+    #[inline]
+    pub fn end_request(&mut self, waiter: SyncWaiter, ctx: &mut Ctx) -> bool {
+        let (shard, store) = (self.shard, &mut self.disk.store);
+        if let Some(directory) = &mut self.directory {
+            directory.append(store, Synced { shard, position: store.end(), waiter }, ctx);
+            return true;
+        }
+        store
+            .end_request()
+            .map(|position| ctx.after_sync(Timer::Synced(Synced { shard, position, waiter })))
+            .is_some()
+    }
+
+    pub fn commit(&mut self, ctx: &mut Ctx) {
+        self.disk.store.commit();
+        if let Some(directory) = &mut self.directory {
+            directory.write_index(&self.disk.store, ctx);
+        }
     }
 }

@@ -29,6 +29,7 @@ pub struct Env {
     pub rules: Arc<Rules>,
     pub topology: Arc<Topology>,
     pub site_id: SiteId,
+    pub file_system: Option<NodeId>,
     pub session: Session,
     /// Whether the node has announced itself in its current session.
     pub is_registered: bool,
@@ -36,6 +37,7 @@ pub struct Env {
     pub live: Option<NodeSet>,
     pub state: Arc<ClusterState>,
     pub events: Vec<ReplicaEvent>,
+    pub replicas_loaded: u32,
 }
 
 impl Env {
@@ -55,9 +57,26 @@ impl Env {
         self.state.leader(shard).filter(|&leader| self.is_live(leader))
     }
 
+    /// The live node with the fewest replicas, of those that could take one of this shard.
+    pub fn least_loaded(&self, shard: ShardId) -> Option<NodeId> {
+        let able = self
+            .site()
+            .data_nodes
+            .iter()
+            .copied()
+            .filter(|&node| self.is_live(node) && self.state.can_add(shard, node));
+        able.min_by_key(|&node| self.state.listings().filter(|(_, listing)| listing.node == node).count())
+    }
+
+    /// Where the replica loaded last starts its numbering, so that nothing meant for an earlier
+    /// replica of the same shard is taken for its own.
+    pub fn serial_base(&self) -> u32 {
+        self.replicas_loaded << 22
+    }
+
     /// Queues a change for the Overseer, provided that `guard` holds.
-    pub fn publish(&mut self, change: StateChange, guard: Option<Write>, ctx: &mut Ctx) {
-        let (folder, data) = (Folder::OverseerQueue, Data::StateChange(change));
+    pub fn publish(&mut self, shard: ShardId, change: StateChange, guard: Option<Write>, ctx: &mut Ctx) {
+        let (folder, data) = (Folder::OverseerQueue, Data::StateChange(shard, change));
         let enqueue =
             Write::Create { folder, name: Name::default(), data, is_ephemeral: false, is_sequential: true };
         self.session.write(guard.into_iter().chain([enqueue]).collect(), Awaiter::Nobody, ctx);

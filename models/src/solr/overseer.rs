@@ -1,5 +1,7 @@
 //! The Overseer: one elected node applies queued changes to the cluster state, in batches.
 
+use super::env::Env;
+use super::failover::{Failover, SCAN_INTERVAL};
 use super::state::ClusterState;
 use crate::Ctx;
 use crate::wire::{Ticket, Timer};
@@ -12,7 +14,7 @@ use std::sync::Arc;
 const IDLE_FLUSH: Span = Span::millis(100);
 const BUSY_FLUSH: Span = Span::secs(2);
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 struct Work {
     state: ClusterState,
     version: ZnodeVersion,
@@ -22,6 +24,7 @@ struct Work {
     batch: Vec<Name>,
     last_message: Time,
     last_write: Time,
+    failover: Failover,
 }
 
 #[derive(Clone)]
@@ -41,8 +44,17 @@ impl Overseer {
     }
 
     /// Starts from what ZooKeeper holds, replaying any messages that a predecessor left.
-    pub fn take_office(&mut self, session: &mut Session, ctx: &mut Ctx) {
-        self.work = Some(Work::default());
+    pub fn take_office(&mut self, env: &mut Env, ctx: &mut Ctx) {
+        let session = &mut env.session;
+        self.work = Some(Work {
+            state: ClusterState::clone(&env.rules.initial_state),
+            version: ZnodeVersion::default(),
+            fetched: None,
+            batch: Vec::new(),
+            last_message: Time::default(),
+            last_write: Time::default(),
+            failover: Failover::default(),
+        });
         session.get(
             Path::Folder(Folder::ClusterState),
             false,
@@ -50,11 +62,23 @@ impl Overseer {
             ctx,
         );
         self.on_watch(session, ctx);
+        if env.rules.recovery.failover_wait.is_some() {
+            ctx.after(SCAN_INTERVAL, Timer::FailoverScan(self.ticket));
+        }
     }
 
-    pub fn leave_office(&mut self, session: &mut Session, ctx: &mut Ctx) {
+    pub fn scan(&mut self, ticket: Ticket, env: &mut Env, ctx: &mut Ctx) {
+        if let (Some(work), Some(wait), true) =
+            (&mut self.work, env.rules.recovery.failover_wait, ticket == self.ticket)
+        {
+            work.failover.scan(wait, env, ctx);
+            ctx.after(SCAN_INTERVAL, Timer::FailoverScan(ticket));
+        }
+    }
+
+    pub fn leave_office(&mut self, env: &mut Env, ctx: &mut Ctx) {
         self.work = None;
-        self.queue.leave(session, ctx);
+        self.queue.leave(&mut env.session, ctx);
     }
 
     pub fn on_watch(&mut self, session: &mut Session, ctx: &mut Ctx) {
@@ -68,9 +92,10 @@ impl Overseer {
         ticket: Ticket,
         message: Option<Name>,
         response: Response,
-        session: &mut Session,
+        env: &mut Env,
         ctx: &mut Ctx,
     ) {
+        let session = &mut env.session;
         let Some(work) = self.work.as_mut().filter(|_| ticket == self.ticket) else { return };
         match (response, message) {
             (Response::Children(names), _) => {
@@ -86,8 +111,8 @@ impl Overseer {
                     }
                 }
             }
-            (Response::Found(Some(Znode { data: Data::StateChange(change), .. })), Some(name)) => {
-                work.state.apply(change);
+            (Response::Found(Some(Znode { data: Data::StateChange(shard, change), .. })), Some(name)) => {
+                work.state.apply(shard, change);
                 work.batch.push(name);
                 work.last_message = ctx.now();
                 ctx.after(IDLE_FLUSH, Timer::OverseerFlush(ticket));
@@ -99,7 +124,7 @@ impl Overseer {
                     work.state = ClusterState::clone(&state);
                 }
             }
-            (Response::Written(Err(_)), _) => self.take_office(session, ctx),
+            (Response::Written(Err(_)), _) => self.take_office(env, ctx),
             _ => {}
         }
     }

@@ -1,8 +1,10 @@
 //! For parts that do one thing at a time: each wait makes every earlier one stale.
 
+use super::env::Env;
 use crate::Ctx;
 use crate::recovery::{SyncReply, SyncRequest};
-use crate::wire::{Continuation, Message, Part, Ticket, Timer};
+use crate::storage::FileReply;
+use crate::wire::{Continuation, Message, Part, Reply, Ticket, Timer};
 use crate::zookeeper::Response;
 use riftsim_sim::{CallError, NodeId, ShardId, Span};
 
@@ -10,17 +12,29 @@ use riftsim_sim::{CallError, NodeId, ShardId, Span};
 pub enum Wake {
     Timer,
     Reply(Result<SyncReply, CallError>),
+    Files(FileReply),
     ZooKeeper(Response),
     /// Whether a change to the shard's terms went through.
     Terms(bool),
+}
+
+impl Wake {
+    pub fn of(reply: Result<Reply, CallError>) -> Wake {
+        match reply {
+            Ok(Reply::Files(reply)) => Wake::Files(reply),
+            Ok(Reply::Sync(reply)) => Wake::Reply(Ok(*reply)),
+            Ok(other) => unreachable!("a replica's part got {other:?}"),
+            Err(error) => Wake::Reply(Err(error)),
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Waiter(Continuation);
 
 impl Waiter {
-    pub fn new(shard: ShardId, part: Part) -> Waiter {
-        Waiter(Continuation { shard, part, ticket: Ticket::default() })
+    pub fn new(shard: ShardId, part: Part, env: &Env) -> Waiter {
+        Waiter(Continuation { shard, part, ticket: Ticket::starting_at(env.serial_base()) })
     }
 
     pub fn awaits(&self, ticket: Ticket) -> bool {

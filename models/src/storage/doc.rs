@@ -63,6 +63,10 @@ pub enum Body {
     Count(u32),
     /// A tombstone.
     Deleted,
+    /// A delete-by-query of every key from this one to `last`. It is logged, and leaves no tombstones.
+    Query {
+        last: Key,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +88,18 @@ impl Doc {
         DocId(self.key, self.slot)
     }
 
+    /// Whether this is a delete-by-query that removes `other`.
+    #[inline]
+    pub fn removes(&self, other: &Doc) -> bool {
+        matches!(self.body, Body::Query { last } if (self.key..=last).contains(&other.key))
+            && other.version < self.version
+            && other.value().is_some()
+    }
+
+    pub fn is_query(&self) -> bool {
+        matches!(self.body, Body::Query { .. })
+    }
+
     pub fn stamp(&self) -> (u32, SiteId) {
         (self.generation, self.origin)
     }
@@ -92,7 +108,7 @@ impl Doc {
         match self.body {
             Body::Written => Some(Value::Written(self.operation)),
             Body::Count(count) => Some(Value::Count(count)),
-            Body::Deleted => None,
+            Body::Deleted | Body::Query { .. } => None,
         }
     }
 }
@@ -103,6 +119,7 @@ impl fmt::Debug for Doc {
         match self.body {
             Body::Written => write!(f, "write {operation} on {key} at {version:?}"),
             Body::Count(count) => write!(f, "increment {operation} of {key} to {count} at {version:?}"),
+            Body::Query { last } => write!(f, "delete {operation} of {key} to {last} at {version:?}"),
             Body::Deleted => write!(f, "delete {operation} on {key} at {version:?}"),
         }
     }

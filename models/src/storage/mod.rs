@@ -2,9 +2,11 @@
 
 mod doc;
 mod rules;
+mod shared;
 
 pub use doc::{Body, Doc, DocId, Epoch, Fingerprint, Slot, Version};
 pub use rules::{StorageRules, SyncLevel, Versioning};
+pub use shared::{Directory, DirectoryId, FileReply, FileRequest, FileSystem};
 
 use crate::Ctx;
 use crate::wire::Timer;
@@ -15,6 +17,8 @@ use std::collections::VecDeque;
 
 /// The log's 64 KiB process buffer, at 256 bytes a record.
 const BUFFERED_RECORDS_MAX: u64 = 256;
+
+const QUERIES_KEPT: usize = 100;
 
 type Docs = IndexMap<DocId, Doc, FxBuildHasher>;
 
@@ -61,6 +65,8 @@ pub struct Store {
     committed: Position,
     /// Oldest first, when their number is limited.
     tombstones: VecDeque<(DocId, Version)>,
+    /// The latest deletes by query, to run again on an older write that arrives after them.
+    queries: VecDeque<Doc>,
     /// The counter slots in use.
     slots: Vec<Slot>,
     highest: Version,
@@ -78,6 +84,7 @@ impl Store {
             log: Journal::default(),
             committed: Position::default(),
             tombstones: VecDeque::new(),
+            queries: VecDeque::new(),
             slots: vec![Slot::SHARED],
             highest: Version::default(),
             is_commit_scheduled: false,
@@ -122,6 +129,11 @@ impl Store {
     /// Applies a change whatever was there before, as a leader does.
     #[inline]
     pub fn apply(&mut self, doc: Doc, reason: &'static str, ctx: &mut Ctx) {
+        if doc.is_query() && ctx.is_traced() {
+            for removed in self.docs().filter(|held| doc.removes(held)) {
+                ctx.stored(StoreEffect::Erased, removed.key, removed.operation, "deleted by query");
+            }
+        }
         self.index(doc);
         self.log.append(LogRecord::Update(doc));
         if self.log.end().0 - self.log.flushed().0 >= BUFFERED_RECORDS_MAX {
@@ -136,8 +148,7 @@ impl Store {
     /// Applies a change under the follower's rule: only if it is newer than what is known.
     #[inline]
     pub fn apply_if_newer(&mut self, doc: Doc, reason: &'static str, ctx: &mut Ctx) {
-        if doc.version <= self.highest && self.get(doc.id()).is_some_and(|known| known.version >= doc.version)
-        {
+        if self.is_outdated(&doc) {
             ctx.stored(StoreEffect::Dropped, doc.key, doc.operation, "the version held is at least as high");
         } else {
             self.apply(doc, reason, ctx);
@@ -145,9 +156,34 @@ impl Store {
     }
 
     #[inline]
+    fn is_outdated(&self, doc: &Doc) -> bool {
+        doc.version <= self.highest
+            && !doc.is_query()
+            && self.get(doc.id()).is_some_and(|known| known.version >= doc.version)
+    }
+
+    #[cold]
+    fn run_query(&mut self, query: Doc) {
+        self.docs.retain(|&id, held| {
+            !query.removes(held) || {
+                self.undo.push((id, Some(*held)));
+                false
+            }
+        });
+        self.queries.push_back(query);
+        self.queries.drain(..self.queries.len().saturating_sub(QUERIES_KEPT));
+    }
+
+    #[inline]
     fn index(&mut self, doc: Doc) {
-        self.undo.push((doc.id(), self.docs.insert(doc.id(), doc)));
         self.highest = self.highest.max(doc.version);
+        if doc.is_query() {
+            return self.run_query(doc);
+        }
+        if self.queries.iter().any(|query| query.removes(&doc)) {
+            return self.undo.push((doc.id(), self.docs.swap_remove(&doc.id())));
+        }
+        self.undo.push((doc.id(), self.docs.insert(doc.id(), doc)));
         if doc.slot != Slot::SHARED && !self.slots.contains(&doc.slot) {
             self.slots.push(doc.slot);
         }
@@ -177,17 +213,30 @@ impl Store {
     }
 
     pub fn uncommitted(&self) -> u64 {
-        self.undo.len() as u64
+        self.log.end().0 - self.committed.0
     }
 
-    pub fn auto_commit(&mut self) {
+    pub fn end(&self) -> Position {
+        self.log.end()
+    }
+
+    /// Names the last commit.
+    pub fn committed(&self) -> Position {
+        self.committed
+    }
+
+    pub fn logged_since(&self, position: Position) -> impl Iterator<Item = &Doc> {
+        self.log.since(position).filter_map(LogRecord::doc)
+    }
+
+    /// The next write sets the autocommit timer again.
+    pub fn end_commit_wait(&mut self) {
         self.is_commit_scheduled = false;
-        self.commit();
     }
 
     /// A hard commit: the index reaches the disk, and the log before it is only history.
     pub fn commit(&mut self) {
-        if !self.undo.is_empty() {
+        if self.uncommitted() > 0 {
             self.undo.clear();
             self.log.append(LogRecord::Commit);
             self.committed = self.log.end();
@@ -212,13 +261,38 @@ impl Store {
         doc.body != Body::Deleted || self.rules.tombstones.is_none()
     }
 
-    pub fn snapshot(&mut self) -> Snapshot {
-        self.commit();
+    /// The index as of the last commit.
+    pub fn committed_index(&self) -> Snapshot {
         let mut docs = self.docs.clone();
+        roll_back(&mut docs, &self.undo);
         if self.rules.tombstones.is_some() {
             docs.retain(|_, doc| self.is_in_index(doc));
         }
         Snapshot { docs, preloaded: self.preloaded }
+    }
+
+    /// Fills a new store from the files of a shared directory.
+    pub fn restore(&mut self, index: Option<Snapshot>, log: Vec<Doc>) {
+        if let Some(index) = index {
+            (self.docs, self.preloaded) = (index.docs, index.preloaded);
+            self.take_stock();
+        }
+        for doc in log {
+            if !self.is_outdated(&doc) {
+                self.index(doc);
+                self.log.append(LogRecord::Update(doc));
+            }
+        }
+    }
+
+    /// Takes the leader's last commit. A replica with a log keeps what it has logged since then.
+    pub fn install_beneath(&mut self, mut snapshot: Snapshot, has_log: bool, ctx: &mut Ctx) {
+        let covered = snapshot.docs.values().map(|doc| doc.version).max().unwrap_or_default();
+        snapshot.docs.retain(|_, doc| self.queries.iter().all(|query| !query.removes(doc)));
+        snapshot
+            .docs
+            .extend(self.docs().filter(|doc| has_log && doc.version > covered).map(|doc| (doc.id(), *doc)));
+        self.install(snapshot, ctx);
     }
 
     /// Replaces the index with a copy of the leader's. The log stays as it was.
@@ -256,8 +330,7 @@ impl Store {
                 .for_each(|doc| ctx.stored(StoreEffect::Erased, doc.key, doc.operation, "the disk was lost"));
             return;
         }
-        let mut logged: Vec<Doc> =
-            self.log.since(self.committed).filter_map(LogRecord::doc).copied().collect();
+        let mut logged: Vec<Doc> = self.logged_since(self.committed).copied().collect();
         self.log.lose(loss);
         let reason = if loss == Loss::ProcessBuffer {
             "it was only in the process's buffer"
@@ -267,12 +340,10 @@ impl Store {
         for doc in logged.split_off(self.log.since(self.committed).len()) {
             ctx.stored(StoreEffect::Erased, doc.key, doc.operation, reason);
         }
-        while let Some((id, replaced)) = self.undo.pop() {
-            match replaced {
-                Some(doc) => self.docs.insert(id, doc),
-                None => self.docs.swap_remove(&id),
-            };
-        }
+        roll_back(&mut self.docs, &std::mem::take(&mut self.undo));
+        let committed =
+            self.log.since(self.log.start()).take((self.committed.0 - self.log.start().0) as usize);
+        self.queries = committed.filter_map(LogRecord::doc).filter(|doc| doc.is_query()).copied().collect();
         if self.rules.tombstones.is_some() {
             // They were in memory; only those still in the log come back.
             let remembered: Vec<_> = self
@@ -295,6 +366,15 @@ impl Store {
                 self.slots.push(doc.slot);
             }
         }
+    }
+}
+
+fn roll_back(docs: &mut Docs, undo: &[(DocId, Option<Doc>)]) {
+    for &(id, replaced) in undo.iter().rev() {
+        match replaced {
+            Some(doc) => docs.insert(id, doc),
+            None => docs.swap_remove(&id),
+        };
     }
 }
 

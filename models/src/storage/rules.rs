@@ -21,6 +21,11 @@ pub enum Versioning {
 #[derive(Clone, Copy)]
 pub struct StorageRules {
     pub sync: SyncLevel,
+    /// Whether a leader with followers to forward to pushes its own log too.
+    pub leader_syncs: bool,
+    pub is_shared: bool,
+    /// Whether a directory on shared storage has a lock file.
+    pub locks: bool,
     pub versions: Versioning,
     /// How many to remember, in memory only. Absent, they are kept and copied like documents.
     pub tombstones: Option<usize>,
@@ -40,6 +45,9 @@ impl StorageRules {
                 .require("versions")?
                 .choice("kind of version", &[("clock", Versioning::Clock), ("epoch", Versioning::Epoch)])?,
             tombstones: if tombstones.is("all") { None } else { Some(limit()? as usize) },
+            leader_syncs: table.require("leader_syncs")?.flag()?,
+            is_shared: table.require("shared")?.flag()?,
+            locks: table.require("lock_type")?.choice("lock type", &[("hdfs", true), ("none", false)])?,
             auto_commit: table.require("auto_commit")?.period()?,
             records_kept,
         })

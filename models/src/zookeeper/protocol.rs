@@ -1,7 +1,7 @@
 //! What clients and the server say to each other. Paths are typed, as Solr's are few and fixed.
 
-use crate::replication::Terms;
-use crate::solr::{ClusterState, StateChange};
+use crate::replication::{Flag, Terms};
+use crate::solr::{ClusterState, Rank, StateChange};
 use riftsim_sim::{NodeId, ShardId, Span};
 use std::sync::Arc;
 
@@ -28,6 +28,8 @@ pub enum Folder {
     Election(ShardId),
     Leader(ShardId),
     Terms(ShardId),
+    /// Empty while the replica is not flagged.
+    Flag(ShardId, Rank),
 }
 
 /// A child's name. Names sort by sequence number, which is 0 unless the server gave one.
@@ -49,7 +51,8 @@ pub enum Data {
     #[default]
     Empty,
     ClusterState(Arc<ClusterState>),
-    StateChange(StateChange),
+    StateChange(ShardId, StateChange),
+    Flag(Flag),
     Terms(Arc<Terms>),
 }
 

@@ -4,7 +4,7 @@ use crate::fact::{self, Fact};
 use crate::model::{Model, Node};
 use crate::operation::{Key, Value};
 use crate::random::Digest;
-use crate::topology::{NodeId, SiteId, Topology};
+use crate::topology::{NodeId, NodeKind, SiteId, Topology};
 use crate::world::{Office, World};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -35,14 +35,18 @@ impl Copies {
             Some(Replica {
                 node,
                 leads: world.claims(node, Office::Leader(shard)),
-                is_active: state.is_none_or(|state| state == Fact::Word(fact::ACTIVE)),
+                is_active: world.topology().node(node).kind == NodeKind::Data
+                    && state.is_none_or(|state| state == Fact::Word(fact::ACTIVE)),
                 contents: world.process(node)?.contents(shard).into_iter().collect(),
             })
         };
-        let sites = world.topology().sites.iter().map(|site| {
-            let replicas =
-                |shard| site.replicas(shard).iter().filter_map(|&node| replica(shard, node)).collect();
-            site.shard_ids().map(replicas).collect()
+        let topology = world.topology();
+        let sites = topology.site_ids().map(|site| {
+            // A service can hold a copy too: a shared file system does.
+            let nodes = topology.nodes_where(|_, info| info.site == site);
+            let holders = |shard| nodes.iter().copied().filter(move |&node| world.holds(node, shard));
+            let replicas = |shard| holders(shard).filter_map(|node| replica(shard, node)).collect();
+            topology.site(site).shard_ids().map(replicas).collect()
         });
         Copies(sites.collect())
     }

@@ -3,7 +3,8 @@
 use super::names::{read_own_site, site_missing};
 use super::read_tables;
 use crate::input::{Field, Problem, Table};
-use crate::operation::Key;
+use crate::model::Model;
+use crate::operation::{Key, Particulars, Verb};
 use crate::script::{Activity, Chaos, FaultKind, Workload};
 use crate::time::{Span, SpanRange};
 use crate::topology::{NodeId, NodeKind, SiteId, Topology};
@@ -15,10 +16,14 @@ const CLIENTS_MAX: u64 = 100;
 const OPERATIONS_MAX: f64 = 20e6;
 
 /// Also adds the client nodes. Every site gets one at least, for steps and probes.
-pub(super) fn read_workloads(root: &Table, topology: &mut Topology) -> Result<Vec<Workload>, Problem> {
+pub(super) fn read_workloads(
+    root: &Table,
+    topology: &mut Topology,
+    model: &mut impl Model,
+) -> Result<Vec<Workload>, Problem> {
     let duration = root.read("duration", Field::duration_range)?.map(|range| range.max);
     let tables = read_tables(root, "workloads", WORKLOADS_MAX)?;
-    let workloads = tables.iter().map(|table| read_workload(table, duration, topology)).collect();
+    let workloads = tables.iter().map(|table| read_workload(table, duration, topology, model)).collect();
     for site in topology.site_ids() {
         if topology.site(site).clients.is_empty() {
             add_client(topology, site);
@@ -38,7 +43,9 @@ fn read_workload(
     table: &Table,
     duration: Option<Span>,
     topology: &mut Topology,
+    model: &mut impl Model,
 ) -> Result<Workload, Problem> {
+    let index = model.read_operation(Verb::Write, None, table)?;
     table.allow_only(&["site", "rate", "clients", "timeout", "retries", "from", "until", "keys", "mix"])?;
     let site = read_own_site(table, topology)?.ok_or_else(|| site_missing(table))?;
     let rate = table.read("rate", |rate| rate.number(0.001..=1e6))?.unwrap_or(20.0);
@@ -61,6 +68,7 @@ fn read_workload(
         }
     }
     Ok(Workload {
+        particulars: Particulars { index, ..Particulars::default() },
         clients: (0..clients).map(|_| add_client(topology, site)).collect(),
         interval: Span::micros((1e6 / rate) as u64),
         timeout: table.read("timeout", Field::period)?.unwrap_or(DEFAULT_TIMEOUT),

@@ -4,6 +4,7 @@ mod check;
 mod conditions;
 mod load;
 mod names;
+mod operations;
 mod sites;
 mod steps;
 
@@ -107,13 +108,13 @@ fn read_plan<M: Model>(root: &Table) -> Result<Plan<M>, Problem> {
     root.read("description", |description| description.text().map(drop))?;
     let seeds = root.read("seeds", |seeds| seeds.whole(1..=u32::MAX.into()))?.unwrap_or(DEFAULT_SEEDS);
 
-    let (mut topology, model) = sites::read::<M>(root)?;
-    let workloads = load::read_workloads(root, &mut topology)?;
+    let (mut topology, mut model) = sites::read::<M>(root)?;
+    let workloads = load::read_workloads(root, &mut topology, &mut model)?;
     let mut script = Script {
         duration: root.read("duration", Field::duration)?,
         settle: root.read("settle", Field::duration)?.unwrap_or(DEFAULT_SETTLE),
         cold_start: root.read("cold_start", Field::flag)?.unwrap_or(false),
-        steps: steps::read::<M>(root, &topology)?,
+        steps: steps::read(root, &topology, &mut model)?,
         chaos: root.read("chaos", |chaos| load::read_chaos(&chaos.table()?, &topology))?,
         workloads,
         samples_lag: false,

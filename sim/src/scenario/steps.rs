@@ -1,17 +1,15 @@
 //! `[[steps]]`.
 
-use super::load::DEFAULT_TIMEOUT;
 use super::names::{RESERVED, Scope, read_key_numbers, read_moment, read_own_site, read_site, site_missing};
 use super::{conditions, read_tables};
 use crate::input::{Field, Problem, Table};
-use crate::model::Model;
+use crate::model::{ActionSpec, Model};
 use crate::operation::{Key, KeySpace, Verb};
 use crate::script::{
     Action, ClientStep, Disruption, Expectation, FaultKind, Group, KeyList, Shape, Step, Target, Timing,
-    Wanted,
 };
 use crate::time::Span;
-use crate::topology::{NodeKind, ShardId, SiteId, Topology};
+use crate::topology::{ShardId, SiteId, Topology};
 use crate::world::{CutMode, Halt};
 use std::collections::BTreeSet;
 
@@ -23,15 +21,18 @@ enum Kind {
     Heal,
     Start,
     Resume,
+    RollingRestart,
     Operate(Verb),
+    Act(ActionSpec),
     Expect,
     Wait,
 }
 
-const OTHER_KINDS: [(&str, Kind); 10] = [
+const OTHER_KINDS: [(&str, Kind); 11] = [
     ("heal", Kind::Heal),
     ("start", Kind::Start),
     ("resume", Kind::Resume),
+    ("rolling-restart", Kind::RollingRestart),
     ("write", Kind::Operate(Verb::Write)),
     ("delete", Kind::Operate(Verb::Delete)),
     ("increment", Kind::Operate(Verb::Increment)),
@@ -50,13 +51,13 @@ struct Earlier {
     incremented: BTreeSet<u32>,
 }
 
-pub(super) fn read<M: Model>(root: &Table, topology: &Topology) -> Result<Vec<Step>, Problem> {
+pub(super) fn read<M: Model>(root: &Table, topology: &Topology, model: &mut M) -> Result<Vec<Step>, Problem> {
     let mut earlier = Earlier::default();
     let tables = read_tables(root, "steps", STEPS_MAX)?;
     tables
         .iter()
         .zip(1..)
-        .map(|(table, number)| read_step::<M>(table, number, topology, &mut earlier))
+        .map(|(table, number)| read_step(table, number, topology, model, &mut earlier))
         .collect()
 }
 
@@ -64,11 +65,16 @@ fn read_step<M: Model>(
     table: &Table,
     number: usize,
     topology: &Topology,
+    model: &mut M,
     earlier: &mut Earlier,
 ) -> Result<Step, Problem> {
     let faults = FaultKind::NAMED.map(|(name, kind)| (name, Kind::Fault(kind)));
-    let kinds: Vec<_> =
-        faults.into_iter().chain(OTHER_KINDS).map(|(name, kind)| (name, (name, kind))).collect();
+    let kinds: Vec<_> = faults
+        .into_iter()
+        .chain(OTHER_KINDS)
+        .chain(M::ACTIONS.iter().map(|&action| (action.name, Kind::Act(action))))
+        .map(|(name, kind)| (name, (name, kind)))
+        .collect();
     let (name, kind) = table.require("do")?.choice("step", &kinds)?;
     let (at, on) = (table.read("at", Field::duration)?, table.read("on", read_moment::<M>)?);
     let after = table.read("after", Field::duration)?.unwrap_or_default();
@@ -86,7 +92,9 @@ fn read_step<M: Model>(
         Kind::Heal => (Action::Heal { one_way: reader.one_way()? }, reader.between()?.unwrap_or_default()),
         Kind::Start => (Action::Start, reader.node()?),
         Kind::Resume => (Action::Resume, reader.node()?),
-        Kind::Operate(verb) => reader.client_step(verb)?,
+        Kind::RollingRestart => reader.rolling_restart()?,
+        Kind::Operate(verb) => reader.client_step(verb, None, model)?,
+        Kind::Act(action) => reader.client_step(Verb::Act, Some(action), model)?,
         Kind::Expect => reader.expectation::<M>()?,
         Kind::Wait => {
             (Action::Wait, table.read("node", |node| reader.scope.group(node))?.into_iter().collect())
@@ -121,9 +129,9 @@ fn read_step<M: Model>(
     })
 }
 
-struct StepReader<'a> {
-    table: &'a Table,
-    scope: Scope<'a>,
+pub(super) struct StepReader<'a> {
+    pub table: &'a Table,
+    pub scope: Scope<'a>,
     earlier: &'a Earlier,
 }
 
@@ -164,7 +172,7 @@ impl StepReader<'_> {
         Ok(mode.unwrap_or(CutMode::Drop))
     }
 
-    fn site(&self) -> Result<SiteId, Problem> {
+    pub fn site(&self) -> Result<SiteId, Problem> {
         self.scope.site.ok_or_else(|| site_missing(self.table))
     }
 
@@ -218,6 +226,13 @@ impl StepReader<'_> {
         Ok((Action::Disrupt { disruption, lasting, shuffle }, groups))
     }
 
+    fn rolling_restart(&self) -> Result<(Action, Vec<Group>), Problem> {
+        let down_for = self.table.read("down_for", Field::duration)?.unwrap_or(Span::secs(5));
+        let nodes = self.table.read("node", |node| self.scope.group(node))?;
+        let nodes = nodes.map_or_else(|| self.site().map(|site| vec![Target::All(site)]), Ok)?;
+        Ok((Action::RollingRestart { down_for }, vec![nodes]))
+    }
+
     fn shape(&self, field: &Field) -> Result<Shape, Problem> {
         let shape = field.choice(
             "shape",
@@ -231,46 +246,8 @@ impl StepReader<'_> {
         Ok(shape)
     }
 
-    fn client_step(&self, verb: Verb) -> Result<(Action, Vec<Group>), Problem> {
-        let table = self.table;
-        let via = table.read("via", |field| {
-            let group = self.scope.group(field)?;
-            let is_data = |target: &Target| match *target {
-                Target::Node(node) => self.scope.topology.node(node).kind == NodeKind::Data,
-                target => !matches!(target, Target::Site(_)),
-            };
-            if group.iter().all(is_data) {
-                Ok(group)
-            } else {
-                Err(field.problem("`via` takes data nodes only"))
-            }
-        })?;
-        let keys = match verb {
-            Verb::Commit => table.read("keys", |keys| self.keys(keys))?.unwrap_or([Key::document(1)].into()),
-            Verb::Read => self.keys(&table.require("keys")?)?,
-            _ => {
-                let space = if verb == Verb::Increment { KeySpace::Counter } else { KeySpace::Document };
-                read_key_numbers(&table.require("keys")?)?
-                    .into_iter()
-                    .map(|number| Key::new(space, number))
-                    .collect()
-            }
-        };
-        let outcomes = [("ok", Wanted::Success), ("fail", Wanted::Failure), ("any", Wanted::Either)];
-        let step = ClientStep {
-            verb,
-            keys,
-            site: if via.is_some() { None } else { Some(self.site()?) },
-            timeout: table.read("timeout", Field::period)?.unwrap_or(DEFAULT_TIMEOUT),
-            wanted: table
-                .read("outcome", |outcome| outcome.choice("outcome", &outcomes))?
-                .unwrap_or(Wanted::Success),
-        };
-        Ok((Action::Operate(step), via.into_iter().collect()))
-    }
-
     /// A number that earlier steps have only incremented means that counter.
-    fn keys(&self, field: &Field) -> Result<KeyList, Problem> {
+    pub fn keys(&self, field: &Field) -> Result<KeyList, Problem> {
         let Earlier { written, incremented, .. } = self.earlier;
         let key = |number| {
             let is_counter = incremented.contains(&number) && !written.contains(&number);
@@ -311,7 +288,12 @@ impl StepReader<'_> {
             Target::It | Target::Alias(_) => None,
         });
         let shards = |site| topology.site(site).shards.len() as u64;
-        let most = sites.map(shards).min().or(topology.site_ids().map(shards).max()).unwrap_or(1);
+        let most = sites
+            .chain(self.scope.site.filter(|_| groups.is_empty()))
+            .map(shards)
+            .min()
+            .or(topology.site_ids().map(shards).max())
+            .unwrap_or(1);
         Ok(ShardId::new(field.whole(1..=most)? as usize - 1))
     }
 

@@ -88,9 +88,8 @@ impl Expectation {
     }
 
     fn check_has<M: Model>(&self, world: &World<M>, nodes: &[NodeId], key: Key) -> Result<(), String> {
-        let hosts_key = |node: &NodeId| {
-            let site = world.topology().site(world.topology().node(*node).site);
-            site.replicas(site.shard_of(key)).contains(node)
+        let hosts_key = |&node: &NodeId| {
+            world.holds(node, world.topology().site(world.topology().node(node).site).shard_of(key))
         };
         let mut judged = nodes.iter().copied().filter(|node| !self.is_lenient || hosts_key(node)).peekable();
         judged.peek().ok_or_else(|| format!("none of these nodes holds the shard of {key}"))?;

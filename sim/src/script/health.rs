@@ -1,12 +1,13 @@
 //! Whether the cluster is whole: the test for having formed, and the conditions of `recovers`.
 
-use super::stage::Stage;
+use super::disruption::Disruption;
+use super::stage::{Errand, Stage};
 use crate::fact::{self, Fact};
 use crate::model::{Model, Node};
 use crate::operation::{Key, KeySpace, Verb};
 use crate::time::{Span, Time};
-use crate::topology::{SiteId, list_nodes};
-use crate::world::{Office, Origin, World};
+use crate::topology::{NodeId, ShardId, SiteId, list_nodes};
+use crate::world::{Halt, Office, Origin, World};
 use std::ops::RangeFrom;
 
 const FORMATION_LIMIT: Span = Span::secs(30 * 60);
@@ -25,6 +26,33 @@ pub(super) fn await_formation<M: Model>(stage: &mut Stage<M>) -> Result<(), Stri
             return health;
         }
     }
+}
+
+/// Stops and starts each node in turn, moving on when its replicas are active again.
+pub(super) fn restart_in_turn<M: Model>(
+    stage: &mut Stage<M>,
+    nodes: &[NodeId],
+    down_for: Span,
+) -> Result<(), String> {
+    for &node in nodes {
+        let fault = Disruption::Halt(Halt::Stop).inject(stage.world, &[vec![node]]);
+        stage.wait(down_for);
+        stage.world.undo(fault);
+        let shards = stage.world.topology().site(stage.world.topology().node(node).site).shard_ids();
+        let shards: Vec<_> = shards.collect();
+        let is_back = |world: &World<M>| {
+            let is_active = |&shard| {
+                world
+                    .fact(node, fact::STATE, Some(shard), None)
+                    .is_none_or(|state| state == Fact::Word(fact::ACTIVE))
+            };
+            world.process(node).is_some() && shards.iter().all(is_active)
+        };
+        stage
+            .wait_for(stage.script.settle, |world, _| is_back(world).then_some(()))
+            .ok_or_else(|| format!("{node} did not come back"))?;
+    }
+    Ok(())
 }
 
 /// The cluster has `settle` to become whole and take a write on every shard, and must then stay
@@ -67,20 +95,25 @@ fn probe<M: Model>(stage: &mut Stage<M>, numbers: &mut RangeFrom<u32>) -> Result
     for id in topology.site_ids() {
         let site = topology.site(id);
         for shard in site.shard_ids() {
-            if stage.world.survivors(site.replicas(shard)).next().is_none() {
+            if is_destroyed(stage.world, id, shard) {
                 continue;
             }
             let mut unused = std::iter::repeat_with(|| {
                 Key::new(KeySpace::Probe, numbers.next().expect("they do not end"))
             });
             let key = unused.find(|&key| site.shard_of(key) == shard).expect("keys are dealt to every shard");
-            let outcome = stage.operate(id, Origin::Probe, (Verb::Write, key), None, PROBE_TIMEOUT);
+            let outcome = stage.operate(id, Origin::Probe, Errand::plain(Verb::Write, key, PROBE_TIMEOUT));
             if !outcome.succeeded() {
                 return Err(format!("{shard} of {} takes no write ({outcome})", site.name));
             }
         }
     }
     Ok(())
+}
+
+fn is_destroyed<M: Model>(world: &World<M>, site: SiteId, shard: ShardId) -> bool {
+    let nodes = &world.topology().site(site).data_nodes;
+    world.replicas(site, shard).next().is_none() && world.survivors(nodes).count() < nodes.len()
 }
 
 /// Names the first thing that is not as it should be.
@@ -104,9 +137,9 @@ fn examine_site<M: Model>(world: &World<M>, id: SiteId) -> Result<(), String> {
         }
     }
     for shard in site.shard_ids() {
-        let replicas = || world.survivors(site.replicas(shard));
+        let replicas = || world.replicas(id, shard);
         let leaders = || replicas().filter(|&node| world.claims(node, Office::Leader(shard)));
-        if leaders().count() != 1 && replicas().next().is_some() {
+        if leaders().count() != 1 && !is_destroyed(world, id, shard) {
             return Err(format!(
                 "{shard} of {} is led by {}",
                 site.name,

@@ -5,7 +5,7 @@ use super::workload::WorkloadRun;
 use super::{Observations, Script};
 use crate::fact::{self, Fact};
 use crate::model::Model;
-use crate::operation::{Key, OperationId, Outcome, Verb};
+use crate::operation::{Key, OperationId, Outcome, Particulars, Verb};
 use crate::time::{Span, Time};
 use crate::topology::{NodeId, SiteId};
 use crate::world::{FaultId, Notice, Office, Origin, Status, World};
@@ -23,6 +23,22 @@ enum Task {
     Disrupt,
     Undo(FaultId),
     SampleLag,
+}
+
+/// An operation for a site's first client.
+#[derive(Clone, Copy)]
+pub(super) struct Errand {
+    pub verb: Verb,
+    pub key: Key,
+    pub via: Option<NodeId>,
+    pub timeout: Span,
+    pub particulars: Particulars,
+}
+
+impl Errand {
+    pub fn plain(verb: Verb, key: Key, timeout: Span) -> Errand {
+        Errand { verb, key, via: None, timeout, particulars: Particulars::default() }
+    }
 }
 
 pub(super) struct Stage<'a, M: Model> {
@@ -132,31 +148,31 @@ impl<'a, M: Model> Stage<'a, M> {
 
     /// Carries out one operation from the site's first client, and waits for the answer.
     /// Unless `via` says otherwise it goes where a cluster-aware client would send it.
-    pub fn operate(
-        &mut self,
-        site: SiteId,
-        origin: Origin,
-        (verb, key): (Verb, Key),
-        via: Option<NodeId>,
-        timeout: Span,
-    ) -> Outcome {
+    pub fn operate(&mut self, site: SiteId, origin: Origin, errand: Errand) -> Outcome {
+        let Errand { verb, key, via, timeout, particulars } = errand;
         let topology = self.world.topology().clone();
         let (client, data_nodes) = (topology.site(site).clients[0], &topology.site(site).data_nodes);
         if self.world.process(client).is_none() {
             return Outcome::Refused;
         }
+        let shard = if verb.has_key() { topology.site(site).shard_of(key) } else { particulars.shard };
         let via = via
-            .or_else(|| self.world.newest_claimant(site, Office::Leader(topology.site(site).shard_of(key))))
+            .or_else(|| self.world.newest_claimant(site, Office::Leader(shard)))
             .or_else(|| data_nodes.iter().copied().find(|&node| self.world.status(node) == Status::Running));
         let id = self.world.invoke(client, origin, verb, key);
-        self.world.attempt(id, client, via, timeout);
+        let deleted = particulars.last_key.into_iter().flat_map(|last| key.through(last));
+        let deletes: Vec<_> =
+            deleted.map(|key| self.world.invoke(client, origin, Verb::Delete, key)).collect();
+        self.world.attempt(id, client, via, timeout, particulars);
         // The client's own timeout comes first, unless the client is paused or dies.
         let limit = self.world.now() + timeout + Span::secs(1);
         while self
             .advance(limit)
             .is_some_and(|notice| !matches!(notice, Notice::Answered(answered) if answered == id))
         {}
-        self.world.history()[id].outcome
+        let outcome = self.world.history()[id].outcome;
+        deletes.into_iter().for_each(|delete| self.world.answer(delete, outcome));
+        outcome
     }
 
     fn schedule(&mut self, delay: Span, task: Task) {

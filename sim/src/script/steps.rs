@@ -2,10 +2,11 @@
 
 use super::disruption::{Disruption, describe_groups, routes_between};
 use super::expect::{Expectation, KeyList, Timing};
-use super::stage::Stage;
+use super::health::restart_in_turn;
+use super::stage::{Errand, Stage};
 use super::target::{Casting, Group};
 use crate::model::Model;
-use crate::operation::Verb;
+use crate::operation::{Particulars, Verb};
 use crate::random::{Purpose, Random};
 use crate::time::{ScenarioTime, Span, Time};
 use crate::topology::{NodeId, ShardId, SiteId};
@@ -32,6 +33,7 @@ pub(crate) enum Action {
     Heal { one_way: bool },
     Start,
     Resume,
+    RollingRestart { down_for: Span },
     Operate(ClientStep),
     Expect(Expectation),
     Wait,
@@ -45,6 +47,9 @@ pub(crate) struct ClientStep {
     pub site: Option<SiteId>,
     pub timeout: Span,
     pub wanted: Wanted,
+    pub particulars: Particulars,
+    /// For an action, where each of the step's groups goes in the particulars.
+    pub node_slots: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +143,12 @@ impl Performer {
             }
             Action::Start => groups[0].iter().for_each(|&node| stage.world.start(node)),
             Action::Resume => groups[0].iter().for_each(|&node| stage.world.resume(node)),
-            Action::Operate(client) => operate(stage, step, client, groups.first().map_or(&[], |via| via)),
+            Action::Operate(client) => operate(stage, step, client, &groups),
+            &Action::RollingRestart { down_for } => {
+                if let Err(reason) = restart_in_turn(stage, &groups[0], down_for) {
+                    fail(stage, step, reason);
+                }
+            }
             Action::Expect(_) | Action::Wait => {}
         }
         Ok(())
@@ -157,17 +167,26 @@ fn await_moment<M: Model>(stage: &mut Stage<M>, moment: &'static str) -> Option<
 }
 
 /// With several `via` nodes, the keys go to them in turn.
-fn operate<M: Model>(stage: &mut Stage<M>, step: &Step, client: &ClientStep, via: &[NodeId]) {
+fn operate<M: Model>(stage: &mut Stage<M>, step: &Step, client: &ClientStep, groups: &[Vec<NodeId>]) {
+    let ClientStep { verb, timeout, .. } = *client;
+    let mut particulars = Particulars { shard: step.shard.unwrap_or_default(), ..client.particulars };
+    for (&slot, group) in client.node_slots.iter().zip(groups) {
+        particulars.nodes[slot] = group.first().copied();
+    }
+    let via = groups.get(client.node_slots.len()).map_or(&[][..], |via| via);
     for (index, &key) in client.keys.iter().enumerate() {
         let via = via.get(index % via.len().max(1)).copied();
-        let site = via.map(|node| stage.world.topology().node(node).site).or(client.site).unwrap_or_default();
-        let outcome = stage.operate(site, Origin::Script, (client.verb, key), via, client.timeout);
+        let named = via.or(particulars.nodes.into_iter().flatten().next());
+        let site =
+            named.map(|node| stage.world.topology().node(node).site).or(client.site).unwrap_or_default();
+        let outcome = stage.operate(site, Origin::Script, Errand { verb, key, via, timeout, particulars });
         let wanted = match (client.wanted, outcome.succeeded()) {
             (Wanted::Success, false) => "succeed",
             (Wanted::Failure, true) => "fail",
             _ => continue,
         };
-        fail(stage, step, format!("the {} of {key} should {wanted}: {outcome}", client.verb));
+        let subject = if verb.has_key() { format!("the {verb} of {key}") } else { "it".to_owned() };
+        fail(stage, step, format!("{subject} should {wanted}: {outcome}"));
     }
 }
 

@@ -103,10 +103,9 @@ impl Casting<'_> {
             Target::It => self.it,
             Target::Role(site, Role::Leader) => world.newest_claimant(site, Office::Leader(shard)),
             Target::Role(site, Role::Master) => world.newest_claimant(site, Office::Master),
-            Target::Role(site, Role::Follower) => draw_from(
-                topology.site(site).shards.get(shard.index()).map_or(&[], |replicas| replicas),
-                &|node| serves_under(node, Office::Leader(shard)),
-            ),
+            Target::Role(site, Role::Follower) => draw_from(data_nodes(site), &|node| {
+                world.holds(node, shard) && serves_under(node, Office::Leader(shard))
+            }),
             Target::Role(site, Role::NonMaster) => {
                 draw_from(data_nodes(site), &|node| serves_under(node, Office::Master))
             }

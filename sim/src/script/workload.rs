@@ -1,7 +1,7 @@
 //! Open-loop load: operations are issued on time, whether or not earlier ones were answered.
 
 use crate::model::Model;
-use crate::operation::{Key, KeySpace, OperationId, Verb};
+use crate::operation::{Key, KeySpace, OperationId, Particulars, Verb};
 use crate::random::{Purpose, Random};
 use crate::time::{Span, SpanRange};
 use crate::topology::NodeId;
@@ -26,6 +26,7 @@ pub(crate) struct Workload {
     pub from: Span,
     pub until: Option<Span>,
     pub keys: u64,
+    pub particulars: Particulars,
     pub mix: Vec<(Activity, u64)>,
 }
 
@@ -65,14 +66,14 @@ impl WorkloadRun {
         };
         if let Some(client) = self.client(workload, world) {
             let id = world.invoke(client, Origin::Workload(self.index), verb, key);
-            world.attempt(id, client, None, workload.timeout);
+            world.attempt(id, client, None, workload.timeout, workload.particulars);
         }
     }
 
     pub fn retry<M: Model>(&mut self, workload: &Workload, id: OperationId, world: &mut World<M>) {
         if let Some(client) = self.client(workload, world) {
             world.retry(id);
-            world.attempt(id, client, None, workload.timeout);
+            world.attempt(id, client, None, workload.timeout, workload.particulars);
         }
     }
 

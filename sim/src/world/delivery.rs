@@ -51,7 +51,11 @@ impl<N: Node> Input<N> {
                 RecordKind::Operation,
                 Some(node),
                 "client",
-                format!("{verb} {id} on {key} begins"),
+                if verb.has_key() {
+                    format!("{verb} {id} on {key} begins")
+                } else {
+                    format!("{verb} {id} begins")
+                },
             )
             .for_operation(Some(*id)),
         }

@@ -46,6 +46,7 @@ impl<T> Journal<T> {
     /// [`Context::after_sync`](super::Context::after_sync) fires, with the end as it was then.
     #[inline]
     pub fn sync_to(&mut self, position: Position) {
+        let position = position.min(self.end());
         self.synced = self.synced.max(position);
         self.flushed = self.flushed.max(position);
     }

@@ -201,7 +201,9 @@ impl<N: Node> Kernel<N> {
     #[cold]
     fn push_record(&mut self, record: Record) -> Cause {
         let operation = record.operation.and_then(|operation| self.history.get(operation));
-        let key = record.key.or(operation.map(|operation| operation.key));
+        let key = record
+            .key
+            .or(operation.filter(|operation| operation.verb.has_key()).map(|operation| operation.key));
         let record = Record { at: self.now(), cause: self.cause, key, ..record };
         let trace = self.trace.as_mut()?;
         trace.push(record);

@@ -33,7 +33,7 @@ pub(crate) use offices::Overlap;
 
 use crate::fact::Fact;
 use crate::model::{Model, Node};
-use crate::operation::{Key, Operation, OperationId, Verb};
+use crate::operation::{Key, Operation, OperationId, Outcome, Particulars, Verb};
 use crate::random::Digest;
 use crate::time::{Span, SpanRange, Time};
 use crate::topology::{LinkId, NodeId, ShardId, Topology};
@@ -199,13 +199,25 @@ impl<M: Model> World<M> {
         )
     }
 
+    /// Ends an operation that another one carried out on its behalf.
+    pub(crate) fn answer(&mut self, id: OperationId, outcome: Outcome) {
+        self.kernel.history.answer(id, outcome, self.kernel.queue.now());
+    }
+
     pub(crate) fn retry(&mut self, id: OperationId) {
         self.kernel.history.retry(id);
     }
 
-    pub(crate) fn attempt(&mut self, id: OperationId, client: NodeId, via: Option<NodeId>, timeout: Span) {
+    pub(crate) fn attempt(
+        &mut self,
+        id: OperationId,
+        client: NodeId,
+        via: Option<NodeId>,
+        timeout: Span,
+        particulars: Particulars,
+    ) {
         let Entry { verb, key, origin, .. } = self.kernel.history[id];
         let cause = self.kernel.cause.filter(|_| origin == Origin::Script);
-        self.deliver(client, cause, Input::Operation(Operation { id, verb, key, via, timeout }));
+        self.deliver(client, cause, Input::Operation(Operation { id, verb, key, via, timeout, particulars }));
     }
 }

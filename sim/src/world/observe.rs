@@ -41,6 +41,19 @@ impl<M: Model> World<M> {
         nodes.iter().copied().filter(|&node| self.status(node) != Status::Destroyed)
     }
 
+    /// Whether a running or paused node has a copy of the shard.
+    pub(crate) fn holds(&self, node: NodeId, shard: ShardId) -> bool {
+        let placed = self.topology.site(self.topology.node(node).site).shards.get(shard.index());
+        let held = |process: &M::Node| {
+            process.holds(shard).unwrap_or_else(|| placed.is_some_and(|nodes| nodes.contains(&node)))
+        };
+        self.process(node).is_some_and(held)
+    }
+
+    pub(crate) fn replicas(&self, site: SiteId, shard: ShardId) -> impl Iterator<Item = NodeId> {
+        self.topology.site(site).data_nodes.iter().copied().filter(move |&node| self.holds(node, shard))
+    }
+
     pub(crate) fn is_site_destroyed(&self, site: SiteId) -> bool {
         self.survivors(&self.topology.site(site).data_nodes).next().is_none()
     }
@@ -91,10 +104,7 @@ impl<M: Model> World<M> {
     fn trace_facts(&mut self, node: NodeId) {
         let topology = self.topology.clone();
         let site = topology.node(node).site;
-        let shards = topology
-            .site(site)
-            .shard_ids()
-            .filter(|&shard| topology.site(site).replicas(shard).contains(&node));
+        let shards = topology.site(site).shard_ids().filter(|&shard| self.holds(node, shard));
         let subjects: Vec<_> = (shards.map(|shard| (Subject::Shard, Some(shard), None)))
             .chain(topology.links_from(site).map(|(link, _)| (Subject::Link, None, Some(link))))
             .chain([(Subject::Node, None, None)])
