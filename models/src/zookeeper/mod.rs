@@ -1,16 +1,18 @@
 //! ZooKeeper: the ensemble as one node, a client session, and the queue recipe for elections.
 
+mod ensemble;
 mod protocol;
 mod queue;
 mod server;
 mod session;
 mod tree;
 
+pub use ensemble::Ensemble;
 pub use protocol::{
     Data, Folder, Name, Packet, Path, Response, SessionId, Watch, Write, Znode, ZnodeVersion,
 };
 pub use queue::{Head, Queue};
-pub use server::{Ensemble, Server};
+pub use server::Server;
 pub use session::{Awaiter, Session, SessionEvent};
 
 use riftsim_sim::{Problem, Span, Table};
@@ -24,9 +26,12 @@ pub struct ZooKeeperRules {
 impl ZooKeeperRules {
     pub fn read(table: &Table) -> Result<ZooKeeperRules, Problem> {
         let tick_time = table.require("tick_time")?.period()?;
-        // The real server grants a timeout of 2 to 20 ticks, whatever the client asks for.
-        let session_timeout =
-            table.require("session_timeout")?.period()?.clamp(tick_time * 2, tick_time * 20);
+        let session_timeout = granted_timeout(table.require("session_timeout")?.period()?, tick_time);
         Ok(ZooKeeperRules { session_timeout, tick_time })
     }
+}
+
+/// The server grants a timeout of 2 to 20 ticks, whatever the client asks for.
+fn granted_timeout(asked: Span, tick_time: Span) -> Span {
+    asked.clamp(tick_time * 2, tick_time * 20)
 }

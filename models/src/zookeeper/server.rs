@@ -1,37 +1,12 @@
-//! The ensemble, as one node: sessions, watches and the tree.
+//! The ensemble as one simulated node: its connections and its timers.
 
 use super::ZooKeeperRules;
-use super::protocol::{Error, Packet, Receipt, Request, Response, SessionId, Watch, Write};
-use super::tree::Tree;
+use super::ensemble::{Ensemble, Notifications};
+use super::protocol::{Packet, SessionId};
 use crate::Ctx;
 use crate::wire::{Timer, ZOOKEEPER};
-use riftsim_sim::{Connection, Span, Time};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
-#[derive(Clone)]
-struct SessionRecord {
-    timeout: Span,
-    last_heard: Time,
-    connection: Option<Connection>,
-    /// Notifications that the client has not confirmed, and how many came before them.
-    unconfirmed: VecDeque<Watch>,
-    confirmed: u64,
-}
-
-impl SessionRecord {
-    fn confirm(&mut self, seen: u64) {
-        self.unconfirmed.drain(..seen.saturating_sub(self.confirmed) as usize);
-        self.confirmed = self.confirmed.max(seen);
-    }
-}
-
-/// What survives a restart. Watches stand in for the client's setting them again.
-#[derive(Clone, Default)]
-pub struct Ensemble {
-    tree: Tree,
-    sessions: BTreeMap<SessionId, SessionRecord>,
-    watches: BTreeMap<Watch, BTreeSet<SessionId>>,
-}
+use riftsim_sim::{Connection, Span};
+use std::collections::BTreeMap;
 
 #[derive(Clone)]
 pub struct Server {
@@ -39,6 +14,7 @@ pub struct Server {
     rules: ZooKeeperRules,
     last_session: SessionId,
     sessions_by_connection: BTreeMap<Connection, SessionId>,
+    connections_by_session: BTreeMap<SessionId, Connection>,
 }
 
 fn send(connection: Connection, packet: Packet, ctx: &mut Ctx) {
@@ -46,14 +22,17 @@ fn send(connection: Connection, packet: Packet, ctx: &mut Ctx) {
 }
 
 impl Server {
-    /// Every session gets a full timeout to reconnect.
     pub fn boot(mut ensemble: Ensemble, rules: ZooKeeperRules, ctx: &mut Ctx) -> Server {
-        for (&id, session) in &mut ensemble.sessions {
-            (session.last_heard, session.connection) = (ctx.now(), None);
-            ctx.after(session.timeout, Timer::SessionCheck(id));
+        for (id, timeout) in ensemble.restart(ctx.now()) {
+            ctx.after(timeout, Timer::SessionCheck(id));
         }
-        let last_session = SessionId(u64::from(ctx.incarnation()) << 32);
-        Server { ensemble, rules, last_session, sessions_by_connection: BTreeMap::new() }
+        Server {
+            ensemble,
+            rules,
+            last_session: SessionId(u64::from(ctx.incarnation()) << 32),
+            sessions_by_connection: BTreeMap::new(),
+            connections_by_session: BTreeMap::new(),
+        }
     }
 
     pub fn into_disk(self) -> Ensemble {
@@ -65,20 +44,20 @@ impl Server {
             return self.greet(connection, session, timeout, watches_seen, ctx);
         }
         let Some(&id) = self.sessions_by_connection.get(&connection) else { return };
-        let session = self.ensemble.sessions.get_mut(&id).expect("a connection's session is open");
         let Some(packet) = packet else {
-            session.connection = None;
-            self.sessions_by_connection.remove(&connection);
+            self.detach(id);
             return;
         };
-        session.last_heard = ctx.now();
+        self.ensemble.hear_from(id, ctx.now());
         match packet {
             Packet::Ping { watches_seen } => {
-                session.confirm(watches_seen);
+                self.ensemble.confirm(id, watches_seen);
                 send(connection, Packet::Pong, ctx);
             }
             Packet::Request(request) => {
-                let response = self.serve(id, request, ctx);
+                // Notifications go out first, so a client hears of a change before it can read it.
+                let (response, notifications) = self.ensemble.serve(id, request);
+                self.notify(notifications, ctx);
                 send(connection, Packet::Response(response), ctx);
             }
             Packet::Goodbye => self.end_session(id, ctx),
@@ -86,16 +65,14 @@ impl Server {
         }
     }
 
-    /// Sessions expire on the first tick after their timeout.
     pub fn check_session(&mut self, id: SessionId, ctx: &mut Ctx) {
-        let Some(session) = self.ensemble.sessions.get(&id) else { return };
-        let deadline = (session.last_heard + session.timeout - Time::default()).as_micros();
-        let deadline =
-            Time::default() + Span::micros(deadline.next_multiple_of(self.rules.tick_time.as_micros()));
+        let Some(deadline) = self.ensemble.deadline(id, self.rules.tick_time) else { return };
         if ctx.now() < deadline {
             return ctx.after(deadline - ctx.now(), Timer::SessionCheck(id));
         }
-        ctx.note(ZOOKEEPER, || format!("expires session {} after {} of silence", id.0, session.timeout));
+        ctx.note(ZOOKEEPER, || {
+            format!("expires session {} after {} of silence", id.0, self.ensemble.timeout(id))
+        });
         self.end_session(id, ctx);
     }
 
@@ -109,68 +86,45 @@ impl Server {
     ) {
         let id = id.unwrap_or_else(|| {
             self.last_session.0 += 1;
-            let record = SessionRecord {
-                timeout,
-                last_heard: ctx.now(),
-                connection: None,
-                unconfirmed: VecDeque::new(),
-                confirmed: 0,
-            };
-            self.ensemble.sessions.insert(self.last_session, record);
+            self.ensemble.open(self.last_session, timeout, ctx.now());
             ctx.after(timeout, Timer::SessionCheck(self.last_session));
             self.last_session
         });
-        let Some(session) = self.ensemble.sessions.get_mut(&id) else {
+        if !self.ensemble.resume(id, timeout, ctx.now()) {
             send(connection, Packet::Expired, ctx);
             return ctx.close(connection);
-        };
-        session.last_heard = ctx.now();
-        if let Some(previous) = session.connection.replace(connection) {
-            self.sessions_by_connection.remove(&previous);
+        }
+        if let Some(previous) = self.detach(id) {
             ctx.close(previous);
         }
         self.sessions_by_connection.insert(connection, id);
+        self.connections_by_session.insert(id, connection);
         send(connection, Packet::Welcome(id), ctx);
-        session.confirm(watches_seen);
-        session.unconfirmed.iter().for_each(|&watch| send(connection, Packet::Fired(watch), ctx));
+        self.ensemble.confirm(id, watches_seen);
+        self.ensemble.unconfirmed(id).for_each(|watch| send(connection, Packet::Fired(watch), ctx));
     }
 
     fn end_session(&mut self, id: SessionId, ctx: &mut Ctx) {
-        if let Some(connection) = self.ensemble.sessions.remove(&id).and_then(|session| session.connection) {
-            self.sessions_by_connection.remove(&connection);
+        if let Some(connection) = self.detach(id) {
             ctx.close(connection);
         }
-        self.write(id, self.ensemble.tree.cleanup(id), ctx).expect("the session's ephemerals exist");
+        let notifications = self.ensemble.end(id);
+        self.notify(notifications, ctx);
     }
 
-    fn serve(&mut self, id: SessionId, request: Request, ctx: &mut Ctx) -> Response {
-        let (response, watch) = match request {
-            Request::Get { path, watch } => {
-                (Response::Found(self.ensemble.tree.get(path)), watch.then_some(Watch::Znode(path)))
-            }
-            Request::List { folder, watch } => (
-                Response::Children(self.ensemble.tree.list(folder)),
-                watch.then_some(Watch::Children(folder)),
-            ),
-            Request::Multi(writes) => (Response::Written(self.write(id, writes, ctx)), None),
-        };
-        if let Some(watch) = watch {
-            self.ensemble.watches.entry(watch).or_default().insert(id);
-        }
-        response
+    /// Forgets the session's connection, and returns it.
+    fn detach(&mut self, id: SessionId) -> Option<Connection> {
+        let connection = self.connections_by_session.remove(&id)?;
+        self.sessions_by_connection.remove(&connection);
+        Some(connection)
     }
 
-    /// Notifications go out first, so a client hears of a change before it can read it.
-    fn write(&mut self, id: SessionId, writes: Vec<Write>, ctx: &mut Ctx) -> Result<Receipt, Error> {
-        let mut tripped = Vec::new();
-        let result = self.ensemble.tree.apply(writes, id, &mut tripped);
-        for watch in tripped {
-            for watcher in self.ensemble.watches.remove(&watch).unwrap_or_default() {
-                let Some(session) = self.ensemble.sessions.get_mut(&watcher) else { continue };
-                session.unconfirmed.push_back(watch);
-                session.connection.inspect(|&connection| send(connection, Packet::Fired(watch), ctx));
+    /// A session with no connection hears when it resumes.
+    fn notify(&self, notifications: Notifications, ctx: &mut Ctx) {
+        for (id, watch) in notifications {
+            if let Some(&connection) = self.connections_by_session.get(&id) {
+                send(connection, Packet::Fired(watch), ctx);
             }
         }
-        result
     }
 }
