@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 struct Parent {
     znode: Znode,
     children: BTreeMap<Name, Znode>,
+    /// Every child ever created uses up a sequence number, whether or not it is sequential.
     last_sequence: u32,
 }
 
@@ -59,8 +60,8 @@ impl Tree {
                 drafts.entry(folder).or_insert_with(|| self.0.get(&folder).cloned().unwrap_or_default());
             match write {
                 Write::Create { mut name, data, is_ephemeral, is_sequential, .. } => {
+                    parent.last_sequence += 1;
                     if is_sequential {
-                        parent.last_sequence += 1;
                         name.sequence = parent.last_sequence;
                     }
                     let znode = Znode { data, owner: is_ephemeral.then_some(session), ..Znode::default() };
