@@ -11,6 +11,10 @@ lint:
     cargo fmt --all --check
     cargo clippy --all-targets -- -D warnings
 
+# Compare the ZooKeeper model with a real server; installs one with apt-get if need be
+conformance:
+    bash .ci/zookeeper-conformance
+
 # Everything that CI runs
 ci:
     bash .ci/run

@@ -109,6 +109,11 @@ impl Ensemble {
         (result, notifications)
     }
 
+    #[cfg(test)]
+    pub(super) fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
     fn open_session(&mut self, id: SessionId) -> &mut SessionRecord {
         self.sessions.get_mut(&id).expect("a connection's session is open")
     }

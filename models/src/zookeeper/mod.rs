@@ -1,5 +1,7 @@
 //! ZooKeeper: the ensemble as one node, a client session, and the queue recipe for elections.
 
+#[cfg(test)]
+mod conformance;
 mod ensemble;
 mod protocol;
 mod queue;
