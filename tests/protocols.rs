@@ -5,7 +5,7 @@ mod common;
 use common::{assert_breaks, assert_passes};
 use riftsim::{Clusters, Invariant};
 
-const SITE_PRESETS: [&str; 3] = ["solr-8.7", "solr-hardened", "full"];
+const SITE_PRESETS: [&str; 4] = ["solr-6.6", "solr-8.7", "solr-hardened", "full"];
 
 fn cluster(preset: &str, rest: &str) -> String {
     format!("seeds = 8\ncluster.preset = '{preset}'\n{rest}")
@@ -59,7 +59,7 @@ fn a_crashed_leader_is_replaced_only_once_its_session_expires() {
       { do = "expect", node = "old", that = { state = "active", leads = false }, within = "1m" },
     ]"#;
     for preset in SITE_PRESETS {
-        assert_passes::<Clusters>(&cluster(preset, steps), &[]);
+        assert_passes::<Clusters>(&cluster(preset, steps), &["cluster.zookeeper.session_timeout=30s"]);
     }
 }
 
@@ -320,4 +320,31 @@ fn the_manuals_example_passes() {
     let manual = include_str!("../docs/scenarios.md");
     let example = manual.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_passes::<Clusters>(example, &["seeds=5"]);
+}
+
+#[test]
+fn one_sites_increments_do_not_hide_the_loss_of_anothers() {
+    let text = r#"
+        seeds = 3
+        steps = [
+          { do = "increment", site = "west", keys = [1, 1, 1] },
+          { do = "increment", site = "east", keys = [1, 1, 1] },
+        ]
+        sites = { east.preset = "full", west.preset = "full" }
+        links = [{ from = "east", to = "west", preset = "xdr-4" }, { from = "west", to = "east", preset = "xdr-4" }]
+    "#;
+    let detail = assert_breaks::<Clusters>(text, &[], Invariant::NoLostWrite);
+    assert!(detail.starts_with("6 increments"), "{detail}");
+}
+
+#[test]
+fn losing_preloaded_documents_is_losing_writes() {
+    let steps = r#"steps = [
+      { do = "crash", node = ["n2", "n3"], for = "10m" },
+      { do = "wipe", node = "n1", for = "1s" },
+    ]
+    cluster.preload = 1_000"#;
+    let detail = assert_breaks::<Clusters>(&cluster("solr-8.7", steps), &[], Invariant::NoLostWrite);
+    assert!(detail.contains("1000 preloaded documents"), "{detail}");
+    assert_passes::<Clusters>(&cluster("solr-8.7", steps), &["steps.1.do=power-off"]);
 }

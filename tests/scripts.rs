@@ -127,3 +127,35 @@ fn a_workload_keeps_to_its_rate_and_its_hours() {
     let attempted = assert_passes::<Clusters>(text, &[]).writes.attempted;
     assert!((3_800..4_200).contains(&attempted), "{attempted}");
 }
+
+#[test]
+fn a_short_fault_does_not_end_a_longer_one() {
+    for fault in ["crash", "pause"] {
+        let steps = format!(
+            "{{ do = '{fault}', node = 'n5', for = '5m' }}, {{ do = '{fault}', node = 'n5', for = '1s' }},
+             {{ do = 'write', keys = 1, via = 'n5', after = '1m', outcome = 'fail' }}"
+        );
+        assert_passes::<Clusters>(&scenario(&steps), &["seeds=1"]);
+    }
+}
+
+#[test]
+fn a_node_paused_before_it_boots_waits_until_it_is_resumed() {
+    let steps = "{ do = 'pause', node = 'n3' }, { do = 'expect', node = 'n3', that = { running = false }, throughout = '1m' },
+                 { do = 'resume', node = 'n3' }, { do = 'expect', node = 'n3', that = { running = true } }";
+    assert_passes::<Clusters>(&scenario(steps), &["cold_start=true"]);
+}
+
+#[test]
+fn it_with_a_site_waits_for_that_sites_moment() {
+    let text = "sites = { east.preset = 'solr-hardened', west.preset = 'solr-hardened' }
+        steps = [{ do = 'crash', node = 'west.n1' }, { do = 'stop', node = 'east.n1' }, { do = 'pause', node = 'west.it', on = 'leader-elected' }]";
+    assert_eq!(faults(text, 0)[2].1, "fault 3: pause west.n2");
+}
+
+#[test]
+fn neither_a_destroyed_client_nor_an_idle_script_is_an_outage() {
+    let steps = "{ do = 'crash', node = 'n5' }, { do = 'write', keys = 1, via = 'n5', outcome = 'fail' },
+                 { do = 'write', keys = 1, after = '10m' }, { do = 'destroy', node = 'c1' }";
+    assert_passes::<Clusters>(&scenario(steps), &["check.max_unavailable=5s", "seeds=1"]);
+}

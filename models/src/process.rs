@@ -140,6 +140,10 @@ impl Node for Process {
         .unwrap_or_default()
     }
 
+    fn preloaded(&self, shard: ShardId) -> Option<u64> {
+        self.data()?.store(shard).map(Store::preloaded)
+    }
+
     fn holds(&self, shard: ShardId) -> Option<bool> {
         Some(match self {
             Process::Files(_) => true,

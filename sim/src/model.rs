@@ -177,6 +177,11 @@ pub trait Node: Clone + Send + Sized {
     /// Everything in the node's own copy of `shard`, each key once.
     fn contents(&self, shard: ShardId) -> Vec<(Key, Value)>;
 
+    /// How many of the shard's preloaded documents its copy has, in a model that has any.
+    fn preloaded(&self, _shard: ShardId) -> Option<u64> {
+        None
+    }
+
     /// Work that may still change a copy. The final checks wait until there is none.
     fn unfinished(&self) -> Option<&'static str> {
         None

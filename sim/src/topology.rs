@@ -100,6 +100,10 @@ impl Site {
         ShardId::new(((key.number() + self.shards.len() as u32 - 1) % self.shards.len() as u32) as usize)
     }
 
+    pub fn preload_of(&self, shard: ShardId) -> u64 {
+        (self.preload + (self.shards.len() - 1 - shard.index()) as u64) / self.shards.len() as u64
+    }
+
     pub fn shard_ids(&self) -> impl Iterator<Item = ShardId> + use<> {
         (0..self.shards.len()).map(ShardId::new)
     }

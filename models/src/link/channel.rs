@@ -106,9 +106,7 @@ impl Channel {
             );
             self.responsive.extend((last_heard - heard < TICK * 2).then_some(node));
         }
-        // Right after a probe the silence is a whole tick, and means nothing yet.
-        let has_gone_down =
-            !self.is_down && ctx.now() - last_heard >= self.rules.link_down_after.max(TICK * 2);
+        let has_gone_down = !self.is_down && ctx.now() - last_heard >= self.rules.link_down_after;
         if has_gone_down {
             self.is_down = true;
             ctx.announce(LINK, LINK_DOWN, || format!("no node of {} answers", self.target_name()));

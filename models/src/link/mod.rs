@@ -39,6 +39,12 @@ pub struct LinkRules {
 
 impl LinkRules {
     pub fn read(table: &Table) -> Result<LinkRules, Problem> {
+        let patience = table.require("link_down_after")?;
+        if patience.duration_range()?.min < TICK * 2 {
+            return Err(
+                patience.problem("`link_down_after` must be at least 2s, as probes are a second apart")
+            );
+        }
         Ok(LinkRules {
             by_watermark: table
                 .require("progress")?
@@ -47,7 +53,7 @@ impl LinkRules {
             forward: table.require("forward")?.flag()?,
             failed_node_shipping: table.require("failed_node_shipping")?.flag()?,
             window_shipping: table.require("window_shipping")?.flag()?,
-            link_down_after: table.require("link_down_after")?.period()?,
+            link_down_after: patience.duration()?,
             write_timeout: table.require("write_timeout")?.period()?,
             max_in_flight: table.require("max_in_flight")?.whole(1..=1_000_000_000)?,
         })

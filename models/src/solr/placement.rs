@@ -79,11 +79,10 @@ fn new_disk(
 fn new_store(shard: ShardId, rank: Rank, is_first_boot: bool, env: &Env) -> Store {
     let site = env.site();
     let is_original = usize::from(rank.0) < site.replicas(shard).len();
-    let share = (site.preload + (site.shards.len() - 1 - shard.index()) as u64) / site.shards.len() as u64;
     Store::new(
         shard,
         env.rules.storage,
-        if is_original && (is_first_boot || env.file_system.is_some()) { share } else { 0 },
+        if is_original && (is_first_boot || env.file_system.is_some()) { site.preload_of(shard) } else { 0 },
     )
 }
 

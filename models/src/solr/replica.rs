@@ -12,6 +12,7 @@ use crate::storage::{Directory, FileReply, SyncLevel};
 use crate::wire::{Continuation, ELECTION, Part, STORAGE};
 use riftsim_sim::{Caller, Span};
 
+const REGISTRATION_POLL: Span = Span::millis(100);
 const OPEN_RETRY: Span = Span::secs(5);
 
 #[derive(Clone)]
@@ -66,6 +67,8 @@ impl Replica {
         let (Some(waiter), core) = (&mut self.loading, &mut self.core) else { return };
         let id = (core.shard, core.rank);
         match (wake, env.file_system.filter(|_| core.directory.is_none())) {
+            // It must first learn whether the replica has been given to another node.
+            (Wake::Timer, Some(_)) if !env.is_registered => waiter.sleep(REGISTRATION_POLL, ctx),
             (Wake::Timer, Some(server)) => {
                 Directory::ask_to_open(server, id, env.rules.storage.locks, waiter.renew(), ctx)
             }

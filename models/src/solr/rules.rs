@@ -135,7 +135,6 @@ impl Rules {
             ("replication.lir", self.uses_terms() != other.uses_terms()),
             ("replication.tlog_replicas", self.replication.tlog_replicas != other.replication.tlog_replicas),
             ("replication.pull_replicas", self.replication.pull_replicas != other.replication.pull_replicas),
-            ("zookeeper.tick_time", self.zookeeper.tick_time != other.zookeeper.tick_time),
             ("storage.versions", self.storage.versions != other.storage.versions),
             ("storage.tombstones", self.storage.tombstones.is_some() != other.storage.tombstones.is_some()),
         ];

@@ -112,6 +112,10 @@ impl Store {
         })
     }
 
+    pub fn preloaded(&self) -> u64 {
+        self.preloaded
+    }
+
     pub fn count(&self) -> u64 {
         self.preloaded + self.contents().count() as u64
     }

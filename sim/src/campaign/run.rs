@@ -21,6 +21,15 @@ pub struct Writes {
     pub lost: u64,
 }
 
+/// Whether the workloads did anything.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct LoadSeen {
+    /// A bit for each workload that issued an operation.
+    pub issuers: u32,
+    pub has_read: bool,
+    pub has_written: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub seed: u64,
@@ -30,8 +39,7 @@ pub struct Run {
     pub simulated: Span,
     pub faults: u64,
     pub writes: Writes,
-    /// Workload operations that succeeded, reads included.
-    pub(super) workload_successes: u64,
+    pub(super) load: LoadSeen,
     pub(super) steps_fired: usize,
     /// Why the script ended early, if it did.
     pub abandoned: Option<String>,
@@ -102,7 +110,11 @@ impl Run {
         self.faults = world.fault_count();
         self.moments = world.take_moments();
         for (_, entry) in world.history().entries().filter(|(_, entry)| entry.origin != Origin::Probe) {
-            self.workload_successes += u64::from(entry.origin != Origin::Script && entry.outcome.succeeded());
+            if let Origin::Workload(index) = entry.origin {
+                self.load.issuers |= 1 << index;
+                self.load.has_read |= matches!(entry.outcome, Outcome::Found(_));
+                self.load.has_written |= entry.outcome == Outcome::Acknowledged;
+            }
             self.writes.attempted += u64::from(entry.verb.changes_data());
             self.writes.acknowledged +=
                 u64::from(entry.verb.changes_data() && entry.outcome == Outcome::Acknowledged);

@@ -1,10 +1,11 @@
 //! Many runs added up, and the scenario's verdict.
 
-use super::run::{Run, Writes};
+use super::run::{LoadSeen, Run, Writes};
 use crate::checks::Invariant;
 use crate::model::Model;
 use crate::random::Digest;
 use crate::scenario::Scenario;
+use crate::script::Workload;
 use crate::time::Span;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -72,7 +73,7 @@ pub struct Tally<'a, M> {
     judging: Judging,
     summary: Summary,
     simulated: Span,
-    workload_successes: u64,
+    load: LoadSeen,
     steps_fired: usize,
 }
 
@@ -94,12 +95,14 @@ impl<'a, M: Model> Tally<'a, M> {
             scripts_cut_short: 0,
             moments: BTreeMap::new(),
         };
-        Tally { scenario, judging, summary, simulated: Span::ZERO, workload_successes: 0, steps_fired: 0 }
+        Tally { scenario, judging, summary, simulated: Span::ZERO, load: LoadSeen::default(), steps_fired: 0 }
     }
 
     pub fn add(&mut self, run: &Run) {
         self.simulated = self.simulated + run.simulated;
-        self.workload_successes += run.workload_successes;
+        self.load.issuers |= run.load.issuers;
+        self.load.has_read |= run.load.has_read;
+        self.load.has_written |= run.load.has_written;
         self.steps_fired = self.steps_fired.max(run.steps_fired);
         let summary = &mut self.summary;
         summary.runs += 1;
@@ -165,7 +168,13 @@ impl<'a, M: Model> Tally<'a, M> {
         if let Some(step) = plan.script.steps.get(self.steps_fired) {
             unmet.push(format!("{} fired in no run", step.label));
         }
-        if !plan.script.workloads.is_empty() && self.workload_successes == 0 {
+        let workloads = &plan.script.workloads;
+        for index in (0..workloads.len()).filter(|index| self.load.issuers & 1 << index == 0) {
+            unmet.push(format!("workload {} issued no operation in any run", index + 1));
+        }
+        let is_load_served =
+            if workloads.iter().any(Workload::writes) { self.load.has_written } else { self.load.has_read };
+        if !workloads.is_empty() && !is_load_served {
             unmet.push("no workload operation was acknowledged".to_owned());
         }
         if self.judging == Judging::OneRun {

@@ -6,17 +6,26 @@ use crate::time::{Span, Time};
 use crate::world::{Happening, Origin};
 use std::collections::BTreeMap;
 
+const IDLE: Span = Span::secs(5);
+
 /// An outage runs from the first write sent after an acknowledgement to the next acknowledgement,
 /// or, if none comes, to the last sign of load.
 pub(super) fn check(evidence: &Evidence, most: Span, findings: &mut Findings) {
     let mut unanswered_since = BTreeMap::<_, Time>::new();
     let mut longest = None;
+    let mut last_activity = Time::default();
     let load = evidence
         .history
         .happenings()
         .filter(|(_, entry)| entry.verb.changes_data() && entry.origin != Origin::Probe);
     for (happening, entry) in load {
         let shard = (entry.site, evidence.topology.site(entry.site).shard_of(entry.key));
+        // A script that pauses between its writes is not load.
+        if let (Happening::Invoked(_), Origin::Script) = (happening, entry.origin)
+            && entry.invoked_at - last_activity > IDLE
+        {
+            unanswered_since.clear();
+        }
         let (now, since) = match happening {
             Happening::Invoked(_) => {
                 (entry.invoked_at, Some(*unanswered_since.entry(shard).or_insert(entry.invoked_at)))
@@ -30,6 +39,7 @@ pub(super) fn check(evidence: &Evidence, most: Span, findings: &mut Findings) {
                 unanswered_since.get(&shard).copied().filter(|&since| since <= entry.invoked_at),
             ),
         };
+        last_activity = now;
         longest = longest.max(since.map(|since| (now - since, since, shard)));
     }
     if let Some((outage, since, (site, shard))) = longest.filter(|longest| longest.0 > most) {

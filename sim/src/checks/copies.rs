@@ -15,6 +15,7 @@ pub(super) struct Replica {
     pub node: NodeId,
     pub leads: bool,
     pub is_active: bool,
+    pub preloaded: Option<u64>,
     pub contents: KeyMap<Value>,
 }
 
@@ -37,6 +38,7 @@ impl Copies {
                 leads: world.claims(node, Office::Leader(shard)),
                 is_active: world.topology().node(node).kind == NodeKind::Data
                     && state.is_none_or(|state| state == Fact::Word(fact::ACTIVE)),
+                preloaded: world.process(node)?.preloaded(shard),
                 contents: world.process(node)?.contents(shard).into_iter().collect(),
             })
         };

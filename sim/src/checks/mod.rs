@@ -37,9 +37,12 @@ pub(crate) struct Checks {
 }
 
 impl Checks {
+    pub fn names(&self, invariant: Invariant) -> bool {
+        self.also.iter().chain(&self.expect_violation).chain(&self.tolerate).any(|&named| named == invariant)
+    }
+
     fn is_on(&self, invariant: Invariant) -> bool {
-        let mut named = self.also.iter().chain(&self.expect_violation).chain(&self.tolerate);
-        invariant.is_on_by_default() || named.any(|&named| named == invariant)
+        invariant.is_on_by_default() || self.names(invariant)
     }
 }
 
@@ -99,6 +102,9 @@ pub(crate) fn judge<M: Model>(
     evidence.copies.fold_into(digest);
 
     let mut findings = judge_data(&evidence, checks);
+    if seen.unrecovered.is_none() {
+        writes::check_shared_counters(&evidence, &mut findings);
+    }
     if let Some(Overlap { deposed, began, successor, overtaken }) =
         world.first_overlap().filter(|_| checks.is_on(Invariant::SingleLeader))
     {
@@ -129,6 +135,7 @@ pub(crate) fn judge<M: Model>(
 fn judge_data(evidence: &Evidence, checks: &Checks) -> Findings {
     let mut findings = Findings::default();
     writes::check(evidence, &mut findings);
+    writes::check_preload(evidence, &mut findings);
     phantoms::check(evidence, &mut findings);
     convergence::check_replicas(evidence, &mut findings);
     convergence::check_sites(evidence, &mut findings);

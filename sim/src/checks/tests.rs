@@ -59,6 +59,7 @@ impl Story {
             node: NodeId::default(),
             leads,
             is_active: false,
+            preloaded: None,
             contents: value.map(|value| (self.key, value)).into_iter().collect(),
         };
         let copies = Copies([EAST, WEST].map(|_| vec![copies.iter().map(replica).collect()]).into());

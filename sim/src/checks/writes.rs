@@ -3,7 +3,7 @@
 use super::copies::{KeyMap, Replica};
 use super::ledger::{Account, Shortfall};
 use super::{Evidence, Findings, Invariant};
-use crate::operation::{Key, Outcome, Verb, describe_value};
+use crate::operation::{Key, Outcome, Value, Verb, describe_value};
 use crate::topology::SiteId;
 use crate::world::Origin;
 
@@ -29,6 +29,58 @@ pub(super) fn check(evidence: &Evidence, findings: &mut Findings) {
                     && missing_since.get(&entry.key).is_some_and(|&since| entry.invoked > since)
             });
             findings.lost_writes += lost.count() as u64;
+        }
+    }
+}
+
+/// Increments made at one site can hide the loss of another's, so their sum is checked as well.
+/// Until the links have drained, no one copy need show it.
+pub(super) fn check_shared_counters(evidence: &Evidence, findings: &mut Findings) {
+    let Evidence { topology, ledger, copies, .. } = evidence;
+    for site in topology.site_ids().filter(|&site| ledger.writers(site).len() > 1) {
+        for &key in ledger.accounts(site).keys().filter(|key| key.is_counter()) {
+            let accounts =
+                ledger.writers(site).iter().filter_map(|&writer| ledger.accounts(writer).get(&key));
+            let acknowledged: u32 = accounts.map(|account| account.increments_acknowledged).sum();
+            let held = topology.site_ids().flat_map(|holder| copies.of_key(topology, holder, key));
+            let highest = held
+                .filter_map(
+                    |replica| if let Value::Count(count) = replica.get(key)? { Some(count) } else { None },
+                )
+                .max()
+                .unwrap_or(0);
+            if highest < acknowledged {
+                findings.lost_writes = findings.lost_writes.max((acknowledged - highest).into());
+                findings.report(Invariant::NoLostWrite, Some(key), || {
+                    format!("{acknowledged} increments of {key} were acknowledged across the sites, but no copy ends above {highest}")
+                });
+            }
+        }
+    }
+}
+
+/// Preloaded documents were acknowledged before the run, and nothing deletes them.
+pub(super) fn check_preload(evidence: &Evidence, findings: &mut Findings) {
+    for id in evidence.topology.site_ids().filter(|&site| holders(evidence, site) == [site]) {
+        let site = evidence.topology.site(id);
+        for (shard, replicas) in site.shard_ids().zip(evidence.copies.of_site(id)) {
+            let owed = site.preload_of(shard);
+            let is_short = |replica: &Replica| replica.preloaded.is_some_and(|held| held < owed);
+            let leaders: Vec<_> = replicas.iter().filter(|replica| replica.leads).collect();
+            if owed > 0
+                && (leaders.iter().copied().any(is_short)
+                    || (leaders.is_empty() && replicas.iter().all(is_short)))
+            {
+                findings.report(Invariant::NoLostWrite, None, || {
+                    format!("{shard} of {} has lost its {owed} preloaded documents", site.name)
+                });
+            } else if let Some(replica) =
+                replicas.iter().find(|replica| replica.is_active && is_short(replica))
+            {
+                findings.report(Invariant::ReplicasConverge, None, || {
+                    format!("{} is active without the preloaded documents of {shard}", replica.node)
+                });
+            }
         }
     }
 }

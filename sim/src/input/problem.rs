@@ -62,7 +62,8 @@ pub(crate) fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>)
     let scored = valid.into_iter().map(|name| {
         let likeness =
             strsim::jaro_winkler(&typed, name) + strsim::normalized_damerau_levenshtein(&typed, name);
-        (name, likeness / 2.0)
+        // A wrong letter is likelier than an extra one.
+        (name, likeness / 2.0 + if name.len() == typed.len() { 0.03 } else { 0.0 })
     });
     scored.reduce(|best, other| if other.1 > best.1 { other } else { best })
 }

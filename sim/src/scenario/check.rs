@@ -5,7 +5,7 @@ use crate::checks::{Checks, Invariant};
 use crate::fact::LAG;
 use crate::input::{Field, Problem, Table};
 use crate::model::Model;
-use crate::script::{Action, Activity, Script};
+use crate::script::{Action, Disruption, FaultKind, Script, Workload};
 use crate::topology::Topology;
 
 pub(super) fn read<M: Model>(table: &Table, topology: &Topology, script: &Script) -> Result<Checks, Problem> {
@@ -20,13 +20,30 @@ pub(super) fn read<M: Model>(table: &Table, topology: &Topology, script: &Script
     };
     table.refuse_unknown()?;
 
+    for (bound, invariant) in [("max_lag", Invariant::MaxLag), ("max_unavailable", Invariant::MaxUnavailable)]
+    {
+        if checks.names(invariant) && table.get(bound).is_none() {
+            return Err(table.problem(format!("`{invariant}` cannot be checked without `{bound}`")));
+        }
+    }
+    let skews = script.chaos.iter().any(|chaos| chaos.faults.contains(&FaultKind::Skew))
+        || script
+            .steps
+            .iter()
+            .any(|step| matches!(step.action, Action::Disrupt { disruption: Disruption::Skew { .. }, .. }));
+    if skews && checks.max_lag.is_some() {
+        return Err(table.key_problem(
+            "max_lag",
+            "`max_lag` cannot be checked beside `skew`: nodes measure lag by their wall clocks",
+        ));
+    }
+
     // A bound on something that never happens would always pass.
-    let writes =
-        script.workloads.iter().flat_map(|workload| &workload.mix).any(|mix| mix.0 != Activity::Read)
-            || script
-                .steps
-                .iter()
-                .any(|step| matches!(&step.action, Action::Operate(client) if client.verb.changes_data()));
+    let writes = script.workloads.iter().any(Workload::writes)
+        || script
+            .steps
+            .iter()
+            .any(|step| matches!(&step.action, Action::Operate(client) if client.verb.changes_data()));
     let needs = [
         (
             "max_lag",

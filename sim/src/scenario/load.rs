@@ -5,7 +5,7 @@ use super::read_tables;
 use crate::input::{Field, Problem, Table};
 use crate::model::Model;
 use crate::operation::{Key, Particulars, Verb};
-use crate::script::{Activity, Chaos, FaultKind, Workload};
+use crate::script::{Activity, Chaos, DEFAULT_DURATION, FaultKind, Workload};
 use crate::time::{Span, SpanRange};
 use crate::topology::{NodeId, NodeKind, SiteId, Topology};
 
@@ -21,7 +21,11 @@ pub(super) fn read_workloads(
     topology: &mut Topology,
     model: &mut impl Model,
 ) -> Result<Vec<Workload>, Problem> {
-    let duration = root.read("duration", Field::duration_range)?.map(|range| range.max);
+    let has_steps = root.get("steps").is_some_and(|steps| !steps.list().is_empty());
+    let duration = root
+        .read("duration", Field::duration_range)?
+        .map(|range| range.max)
+        .or((!has_steps).then_some(DEFAULT_DURATION));
     let tables = read_tables(root, "workloads", WORKLOADS_MAX)?;
     let workloads = tables.iter().map(|table| read_workload(table, duration, topology, model)).collect();
     for site in topology.site_ids() {

@@ -87,7 +87,7 @@ impl Scope<'_> {
         let typed = field.text()?.trim();
         if let Some(target) = self.find(typed) {
             return match target {
-                Target::It if !self.has_it => {
+                Target::It(_) if !self.has_it => {
                     Err(field
                         .problem("`it` is the node that announced a moment, but no step so far has an `on`"))
                 }
@@ -120,7 +120,7 @@ impl Scope<'_> {
         let local =
             site.and_then(|site| self.in_site(site).find(|known| known.0 == name)).map(|known| known.1);
         local
-            .or((name == "it").then_some(Target::It))
+            .or((name == "it").then_some(Target::It(site)))
             .or_else(|| find_site(typed, self.topology).map(Target::Site))
     }
 

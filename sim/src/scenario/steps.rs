@@ -106,7 +106,7 @@ fn read_step<M: Model>(
 
     if let Action::Operate(ClientStep { verb, keys, .. }) = &action {
         match verb {
-            Verb::Write => earlier.written.extend(keys.iter().map(|key| key.number())),
+            Verb::Write | Verb::Delete => earlier.written.extend(keys.iter().map(|key| key.number())),
             Verb::Increment => earlier.incremented.extend(keys.iter().map(|key| key.number())),
             _ => {}
         }
@@ -154,7 +154,12 @@ impl StepReader<'_> {
     }
 
     fn node_or_between(&self) -> Result<Vec<Group>, Problem> {
-        self.between()?.map_or_else(|| self.node(), Ok)
+        match self.between()? {
+            Some(_) if self.table.get("node").is_some() => {
+                Err(self.table.key_problem("node", "use `node` or `between`, not both"))
+            }
+            between => between.map_or_else(|| self.node(), Ok),
+        }
     }
 
     fn one_way(&self) -> Result<bool, Problem> {
@@ -285,7 +290,8 @@ impl StepReader<'_> {
             Target::Role(site, _) | Target::All(site) | Target::Others(site) | Target::Site(site) => {
                 Some(site)
             }
-            Target::It | Target::Alias(_) => None,
+            Target::It(site) => site,
+            Target::Alias(_) => None,
         });
         let shards = |site| topology.site(site).shards.len() as u64;
         let most = sites

@@ -61,7 +61,7 @@ impl ChaosRun {
 
         if kind == FaultKind::Partition {
             let (disruption, groups) = self.partition(world, servers, mode)?;
-            return Some((disruption.inject(world, &groups), lasting));
+            return Some((disruption.inject(world, &groups, Some(lasting)), lasting));
         }
         let several = self.random.chance(1, 4);
         servers.truncate(if several { 1 + self.random.below(servers.len() as u64) as usize } else { 1 });
@@ -89,7 +89,7 @@ impl ChaosRun {
                 Disruption::Skew { micros: if self.random.chance(1, 2) { micros } else { -micros } }
             }
         };
-        (!servers.is_empty()).then(|| (disruption.inject(world, &[servers]), lasting))
+        (!servers.is_empty()).then(|| (disruption.inject(world, &[servers], Some(lasting)), lasting))
     }
 
     /// The site's data nodes and services in random order, often with a leader first.

@@ -92,7 +92,12 @@ pub(super) fn describe_groups(groups: &[Vec<NodeId>], one_way: bool) -> String {
 }
 
 impl Disruption {
-    pub(super) fn inject<M: Model>(self, world: &mut World<M>, groups: &[Vec<NodeId>]) -> FaultId {
+    pub(super) fn inject<M: Model>(
+        self,
+        world: &mut World<M>,
+        groups: &[Vec<NodeId>],
+        lasting: Option<Span>,
+    ) -> FaultId {
         let topology = world.topology().clone();
         let (nodes, targets) = (groups[0].clone(), describe_groups(groups, false));
         let between = |groups: &[Vec<NodeId>]| routes_between(world, groups, false);
@@ -152,6 +157,6 @@ impl Disruption {
                 )
             }
         };
-        world.inject(fault, description)
+        world.inject(fault, description, lasting)
     }
 }

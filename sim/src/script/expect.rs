@@ -5,7 +5,7 @@ use crate::fact::{Fact, FactSpec, FactType, Subject};
 use crate::model::{Model, Node};
 use crate::operation::Key;
 use crate::time::Span;
-use crate::topology::{NodeId, SiteId};
+use crate::topology::{NodeId, NodeKind, SiteId};
 use crate::world::World;
 
 /// The one fact that the engine supplies, and the only one that a stopped node has.
@@ -54,6 +54,12 @@ pub(crate) struct Expectation {
 }
 
 impl Expectation {
+    /// Going through thousands of keys after every event would take minutes.
+    pub(super) fn look_interval(&self) -> Span {
+        let is_long = |condition: &Condition| matches!(condition, Condition::Has(keys) | Condition::Lacks(keys) if keys.len() > 100);
+        if self.conditions.iter().any(is_long) { Span::millis(100) } else { Span::ZERO }
+    }
+
     /// Says how the first condition that does not hold falls short.
     pub(super) fn check<M: Model>(
         &self,
@@ -76,6 +82,9 @@ impl Expectation {
                 Condition::Has(keys) => keys.iter().try_for_each(|&key| self.check_has(world, nodes, key))?,
                 Condition::Lacks(keys) => {
                     for &node in nodes {
+                        if world.topology().node(node).kind != NodeKind::Data && !self.is_lenient {
+                            return Err(format!("`lacks` does not apply to {node}"));
+                        }
                         if let Some(key) = keys.iter().find(|&&key| holds(world, node, key)) {
                             return Err(format!("{node} has {key}"));
                         }

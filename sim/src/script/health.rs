@@ -35,7 +35,7 @@ pub(super) fn restart_in_turn<M: Model>(
     down_for: Span,
 ) -> Result<(), String> {
     for &node in nodes {
-        let fault = Disruption::Halt(Halt::Stop).inject(stage.world, &[vec![node]]);
+        let fault = Disruption::Halt(Halt::Stop).inject(stage.world, &[vec![node]], Some(down_for));
         stage.wait(down_for);
         stage.world.undo(fault);
         let shards = stage.world.topology().site(stage.world.topology().node(node).site).shard_ids();
@@ -95,7 +95,7 @@ fn probe<M: Model>(stage: &mut Stage<M>, numbers: &mut RangeFrom<u32>) -> Result
     for id in topology.site_ids() {
         let site = topology.site(id);
         for shard in site.shard_ids() {
-            if is_destroyed(stage.world, id, shard) {
+            if is_destroyed(stage.world, id, shard) || stage.world.survivors(&site.clients).next().is_none() {
                 continue;
             }
             let mut unused = std::iter::repeat_with(|| {

@@ -22,7 +22,7 @@ use crate::topology::{NodeId, NodeKind};
 use crate::world::World;
 use stage::Stage;
 
-const DEFAULT_DURATION: Span = Span::secs(120);
+pub(crate) const DEFAULT_DURATION: Span = Span::secs(120);
 /// Long enough for the next node to boot second, whatever the usual latency.
 const BOOT_INTERVAL: Span = Span::millis(100);
 

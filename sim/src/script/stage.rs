@@ -7,7 +7,7 @@ use crate::fact::{self, Fact};
 use crate::model::Model;
 use crate::operation::{Key, OperationId, Outcome, Particulars, Verb};
 use crate::time::{Span, Time};
-use crate::topology::{NodeId, SiteId};
+use crate::topology::{NodeId, Site, SiteId};
 use crate::world::{FaultId, Notice, Office, Origin, Status, World};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -146,15 +146,16 @@ impl<'a, M: Model> Stage<'a, M> {
         found.or_else(|| look(self.world, None))
     }
 
-    /// Carries out one operation from the site's first client, and waits for the answer.
+    /// Carries out one operation from the site's first running client, and waits for the answer.
     /// Unless `via` says otherwise it goes where a cluster-aware client would send it.
     pub fn operate(&mut self, site: SiteId, origin: Origin, errand: Errand) -> Outcome {
         let Errand { verb, key, via, timeout, particulars } = errand;
         let topology = self.world.topology().clone();
-        let (client, data_nodes) = (topology.site(site).clients[0], &topology.site(site).data_nodes);
-        if self.world.process(client).is_none() {
+        let Site { clients, data_nodes, .. } = topology.site(site);
+        let Some(client) = clients.iter().copied().find(|&client| self.world.process(client).is_some())
+        else {
             return Outcome::Refused;
-        }
+        };
         let shard = if verb.has_key() { topology.site(site).shard_of(key) } else { particulars.shard };
         let via = via
             .or_else(|| self.world.newest_claimant(site, Office::Leader(shard)))

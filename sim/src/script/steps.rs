@@ -4,7 +4,7 @@ use super::disruption::{Disruption, describe_groups, routes_between};
 use super::expect::{Expectation, KeyList, Timing};
 use super::health::restart_in_turn;
 use super::stage::{Errand, Stage};
-use super::target::{Casting, Group};
+use super::target::{Casting, Group, Target};
 use crate::model::Model;
 use crate::operation::{Particulars, Verb};
 use crate::random::{Purpose, Random};
@@ -92,7 +92,13 @@ impl Performer {
             stage.wait_until(stage.seen.zero + at);
         }
         if let Some(moment) = step.on {
-            self.it = Some(await_moment(stage, moment).ok_or_else(|| format!("`{moment}` never came"))?);
+            let site = step
+                .groups
+                .iter()
+                .flatten()
+                .find_map(|target| if let Target::It(site) = target { *site } else { None });
+            self.it =
+                Some(await_moment(stage, moment, site).ok_or_else(|| format!("`{moment}` never came"))?);
         }
         if step.after > Span::ZERO {
             stage.wait(step.after);
@@ -131,7 +137,7 @@ impl Performer {
                 if shuffle {
                     random.shuffle(&mut groups[0]);
                 }
-                let fault = disruption.inject(stage.world, &groups);
+                let fault = disruption.inject(stage.world, &groups, lasting);
                 if let Some(lasting) = lasting {
                     stage.undo_after(lasting, fault);
                     self.last_undo = self.last_undo.max(stage.world.now() + lasting);
@@ -155,9 +161,13 @@ impl Performer {
     }
 }
 
-fn await_moment<M: Model>(stage: &mut Stage<M>, moment: &'static str) -> Option<NodeId> {
+fn await_moment<M: Model>(
+    stage: &mut Stage<M>,
+    moment: &'static str,
+    site: Option<SiteId>,
+) -> Option<NodeId> {
     let limit = stage.world.now() + stage.script.settle;
-    stage.world.await_moment(Some(moment));
+    stage.world.await_moment(Some((moment, site)));
     let announcer = std::iter::from_fn(|| stage.advance(limit)).find_map(|notice| match notice {
         Notice::Moment(node) => Some(node),
         _ => None,
@@ -203,9 +213,17 @@ fn expect<M: Model>(
         expectation.check(world, casting, &nodes)
     };
     let mut nodes = resolve(stage.world).unwrap_or_default();
+    let mut next_look = Time::default();
+    let mut is_due = |now| {
+        let is_due = now >= next_look;
+        if is_due {
+            next_look = now + expectation.look_interval();
+        }
+        is_due
+    };
     let verdict = match expectation.timing {
         Timing::Within(patience) => {
-            stage.wait_for(patience, |world, _| judge(world).ok());
+            stage.wait_for(patience, |world, _| is_due(world.now()).then(|| judge(world).ok())?);
             nodes = resolve(stage.world).unwrap_or_default();
             judge(stage.world).map_err(|reason| match patience {
                 Span::ZERO => reason,
@@ -214,7 +232,8 @@ fn expect<M: Model>(
         }
         Timing::Throughout(period) => judge(stage.world).and_then(|()| {
             let lapse = stage.wait_for(period, |world, changed| {
-                let may_differ = changed.is_none_or(|changed| nodes.contains(&changed));
+                let may_differ =
+                    changed.is_none_or(|changed| nodes.contains(&changed) && is_due(world.now()));
                 may_differ.then(|| expectation.check(world, casting, &nodes).err()).flatten()
             });
             lapse.map_or(Ok(()), Err)

@@ -17,8 +17,8 @@ pub(crate) enum Role {
 pub(crate) enum Target {
     Node(NodeId),
     Role(SiteId, Role),
-    /// The node that announced the moment.
-    It,
+    /// The node that announced the moment, which must be in this site if one is named.
+    It(Option<SiteId>),
     /// Nodes kept by an earlier step's `as`, by order of first naming.
     Alias(usize),
     All(SiteId),
@@ -100,7 +100,7 @@ impl Casting<'_> {
                 return world.survivors(&topology.nodes_where(|_, info| info.site == site)).collect();
             }
             Target::Node(node) => Some(node),
-            Target::It => self.it,
+            Target::It(site) => self.it.filter(|&it| site.is_none_or(|site| topology.node(it).site == site)),
             Target::Role(site, Role::Leader) => world.newest_claimant(site, Office::Leader(shard)),
             Target::Role(site, Role::Master) => world.newest_claimant(site, Office::Master),
             Target::Role(site, Role::Follower) => draw_from(data_nodes(site), &|node| {

@@ -30,6 +30,12 @@ pub(crate) struct Workload {
     pub mix: Vec<(Activity, u64)>,
 }
 
+impl Workload {
+    pub fn writes(&self) -> bool {
+        self.mix.iter().any(|mix| mix.0 != Activity::Read)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct WorkloadRun {
     index: u8,

@@ -135,7 +135,10 @@ impl<N: Node> Context<'_, N> {
     pub fn acknowledged(&mut self, tenure: Tenure, operation: OperationId, began: Time) {
         let (kernel, node) = (&mut *self.kernel, self.node);
         kernel.offices.acknowledge(tenure, began, kernel.queue.now());
-        kernel.announce(node, WRITE_ACKNOWLEDGED);
+        // The final probe would make `reach` true of every run.
+        if kernel.history.get(operation).is_none_or(|entry| entry.origin != Origin::Probe) {
+            kernel.announce(node, WRITE_ACKNOWLEDGED);
+        }
         kernel.record(|| {
             let text = format!("acknowledges {operation} as leader");
             Record::new(RecordKind::Operation, Some(node), "replication", text).for_operation(Some(operation))

@@ -6,6 +6,7 @@ use super::network::{Effect, Routes};
 use super::trace::{Record, RecordKind};
 use super::{Context, Machine, World};
 use crate::model::{Model, Node};
+use crate::time::{Span, Time};
 use crate::topology::{NodeId, index_type};
 use std::collections::VecDeque;
 
@@ -42,14 +43,19 @@ pub(crate) enum Fault {
 #[derive(Clone, Default)]
 pub(super) struct Injected {
     descriptions: Vec<String>,
+    /// When each is due to be undone, if that is known.
+    ends: Vec<Option<Time>>,
+    /// Nodes paused before their first boot, which waits for the pause to end.
+    unbooted: Vec<NodeId>,
     skews: Vec<(FaultId, NodeId, i64)>,
 }
 
 impl<M: Model> World<M> {
-    pub(crate) fn inject(&mut self, fault: Fault, description: String) -> FaultId {
+    pub(crate) fn inject(&mut self, fault: Fault, description: String, lasting: Option<Span>) -> FaultId {
         let id = FaultId::new(self.injected.descriptions.len());
         self.record_fault(Some(id), || format!("{id}: {description}"));
         self.injected.descriptions.push(description);
+        self.injected.ends.push(lasting.map(|lasting| self.kernel.now() + lasting));
         match fault {
             Fault::Network(routes, effect) => self.kernel.network.add(id, routes, effect),
             Fault::Halt(nodes, how) => nodes.into_iter().for_each(|node| self.halt(node, how, id)),
@@ -102,6 +108,7 @@ impl<M: Model> World<M> {
     pub fn start(&mut self, node: NodeId) {
         let Machine::Down { disk, .. } = &mut self.machines[node.index()] else { return };
         let disk = disk.take();
+        self.injected.unbooted.retain(|&unbooted| unbooted != node);
         self.kernel.note(RecordKind::Note, node, "process", || "starts".to_owned());
         let process = self.model.boot(&self.topology, disk, &mut Context { kernel: &mut self.kernel, node });
         self.machines[node.index()] = Machine::Running(process);
@@ -111,9 +118,21 @@ impl<M: Model> World<M> {
     fn pause(&mut self, node: NodeId, by: FaultId) {
         self.machines[node.index()] = match self.take_machine(node) {
             Machine::Running(process) => Machine::Paused { process, held: VecDeque::new(), by },
-            Machine::Paused { process, held, .. } => Machine::Paused { process, held, by },
+            Machine::Paused { process, held, by: earlier } => {
+                Machine::Paused { process, held, by: self.longer(earlier, by) }
+            }
+            Machine::Down { disk, by: None } => {
+                self.injected.unbooted.push(node);
+                Machine::Down { disk, by: Some(by) }
+            }
             other => other,
         };
+    }
+
+    /// Of two faults that keep a node down or paused, the one whose end releases it.
+    fn longer(&self, earlier: FaultId, later: FaultId) -> FaultId {
+        let ends = |fault: FaultId| self.injected.ends[fault.index()];
+        if ends(later).is_some() && ends(earlier) > ends(later) { earlier } else { later }
     }
 
     /// Thaws a paused node, which then handles everything that it missed.
@@ -125,15 +144,22 @@ impl<M: Model> World<M> {
             }
             other => self.machines[node.index()] = other,
         }
+        if self.injected.unbooted.contains(&node) {
+            self.start(node);
+        }
     }
 
-    fn halt(&mut self, node: NodeId, how: Halt, by: FaultId) {
+    fn halt(&mut self, node: NodeId, how: Halt, mut by: FaultId) {
+        self.injected.unbooted.retain(|&unbooted| unbooted != node);
         if how == Halt::Stop {
             self.resume(node);
         }
         let mut disk = match self.take_machine(node) {
             Machine::Destroyed => return,
-            Machine::Down { disk, .. } => disk,
+            Machine::Down { disk, by: earlier } => {
+                by = earlier.map_or(by, |earlier| self.longer(earlier, by));
+                disk
+            }
             Machine::Running(mut process) | Machine::Paused { mut process, .. } => {
                 if how == Halt::Stop {
                     process.on_stop(&mut Context { kernel: &mut self.kernel, node });

@@ -90,7 +90,7 @@ pub(super) struct Kernel<N: Node> {
     pub history: History,
     pub offices: Offices,
     pub moments: Vec<(&'static str, u64)>,
-    pub awaited_moment: Option<&'static str>,
+    pub awaited_moment: Option<(&'static str, Option<SiteId>)>,
     pub notices: VecDeque<Notice>,
     pub traffic: Traffic,
     pub digest: Digest,
@@ -177,8 +177,12 @@ impl<N: Node> Kernel<N> {
     pub fn announce(&mut self, node: NodeId, moment: &'static str) {
         let declared = self.moments.iter_mut().find(|(name, _)| *name == moment);
         declared.unwrap_or_else(|| panic!("the moment `{moment}` is missing from Model::MOMENTS")).1 += 1;
-        if self.awaited_moment == Some(moment) {
-            self.awaited_moment = None;
+        let site = self.hosts[node.index()].site;
+        if self
+            .awaited_moment
+            .take_if(|awaited| awaited.0 == moment && awaited.1.is_none_or(|only| only == site))
+            .is_some()
+        {
             self.notices.push_back(Notice::Moment(node));
         }
     }

@@ -36,7 +36,7 @@ use crate::model::{Model, Node};
 use crate::operation::{Key, Operation, OperationId, Outcome, Particulars, Verb};
 use crate::random::Digest;
 use crate::time::{Span, SpanRange, Time};
-use crate::topology::{LinkId, NodeId, ShardId, Topology};
+use crate::topology::{LinkId, NodeId, ShardId, SiteId, Topology};
 use delivery::Input;
 use kernel::Kernel;
 use std::collections::{BTreeMap, VecDeque};
@@ -183,8 +183,8 @@ impl<M: Model> World<M> {
         self.kernel.moments.iter_mut().map(|(name, count)| (*name, std::mem::take(count))).collect()
     }
 
-    /// The next announcement of `moment` yields a [`Notice::Moment`].
-    pub(crate) fn await_moment(&mut self, moment: Option<&'static str>) {
+    /// The next announcement of the moment, in the site if one is given, yields a [`Notice::Moment`].
+    pub(crate) fn await_moment(&mut self, moment: Option<(&'static str, Option<SiteId>)>) {
         self.kernel.awaited_moment = moment;
     }
 

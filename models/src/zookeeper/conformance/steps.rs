@@ -89,7 +89,7 @@ impl Steps {
     fn data(&mut self) -> Data {
         match self.below(4) {
             0 => Data::Empty,
-            _ => Data::StateChange(StateChange::Leader(ShardId::new(self.below(1000)), None)),
+            _ => Data::StateChange(ShardId::new(self.below(1000)), StateChange::Leader(None)),
         }
     }
 
