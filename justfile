@@ -23,6 +23,10 @@ ci:
 bench *peers:
     benches/compare {{peers}}
 
+# Which faults lose writes on which Solr preset, as a table
+solr-faults:
+    benches/solr-faults
+
 # The hardened presets over 20,000 seeds each; takes minutes
 soak:
     cargo run --release -- run full-cluster solr-chaos active-active --seeds 20000

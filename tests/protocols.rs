@@ -348,3 +348,13 @@ fn losing_preloaded_documents_is_losing_writes() {
     assert!(detail.contains("1000 preloaded documents"), "{detail}");
     assert_passes::<Clusters>(&cluster("solr-8.7", steps), &["steps.1.do=power-off"]);
 }
+
+#[test]
+fn entries_wait_for_a_master_when_a_restart_redoes_its_log() {
+    let steps = r#"steps = [
+      { do = "write", site = "east", keys = "1..300" },
+      { do = "crash", node = "east.all", for = "1s" },
+      { do = "expect", node = "west.all", that = { has = "1..300" }, within = "2m" },
+    ]"#;
+    assert_passes::<Clusters>(&linked("solr-hardened", "xdr-4", steps), &["steps.1.do=stop"]);
+}

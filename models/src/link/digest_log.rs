@@ -12,7 +12,7 @@ use crate::solr::ReplicaEvent;
 use crate::storage::{Body, Doc, DocId, Version};
 use crate::wire::LINK;
 use indexmap::IndexMap;
-use riftsim_sim::{Journal, Loss, NodeId, OperationId, Position, SiteId, Span, WallTime};
+use riftsim_sim::{Journal, Loss, NodeId, OperationId, Position, ShardId, SiteId, Span, Time, WallTime};
 use rustc_hash::FxBuildHasher;
 use slab::Slab;
 use std::collections::BTreeMap;
@@ -21,6 +21,9 @@ const MARGIN: Span = Span::secs(300);
 const FLUSH_ENTRIES: u64 = 100;
 const FLUSH_WAIT: Span = Span::millis(500);
 const HOT_KEY_TIME: Span = Span::millis(100);
+/// After an error the read threads sleep, or failed entries would circle ever faster.
+const THROTTLE_TIME: Span = Span::secs(1);
+const THROTTLED_IN_FLIGHT: usize = 8;
 const RECLAIM_TICKS: u32 = 60;
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +75,10 @@ pub(super) struct LogShipper {
     in_flight: Slab<Entry>,
     /// Keys shipped a moment ago, with the entry of any repeat since.
     hot_keys: IndexMap<DocId, Option<Entry>, FxBuildHasher>,
+    /// Entries to log again when their shard has a master.
+    masterless: BTreeMap<ShardId, Vec<Entry>>,
     peer_ship_times: BTreeMap<NodeId, WallTime>,
+    throttled_until: Time,
     is_flush_due: bool,
     ticks: u32,
 }
@@ -92,7 +98,9 @@ impl LogShipper {
             scans: [(MAIN, main)].into_iter().collect(),
             in_flight: Slab::new(),
             hot_keys: IndexMap::default(),
+            masterless: BTreeMap::new(),
             peer_ship_times: peers.map(|&peer| (peer, WallTime::default())).collect(),
+            throttled_until: Time::default(),
             is_flush_due: false,
             ticks: 0,
         }
@@ -111,7 +119,8 @@ impl LogShipper {
         let unread =
             |scan: &Scan| scan.end.unwrap_or(log.end()).0.saturating_sub(scan.next.max(log.start()).0);
         self.scans.iter().map(|(_, scan)| unread(scan) + scan.in_flight).sum::<u64>()
-            + self.hot_keys.values().flatten().count() as u64
+            + (self.hot_keys.values().flatten().count()
+                + self.masterless.values().map(Vec::len).sum::<usize>()) as u64
     }
 
     pub fn last_ship_time(&self) -> Option<WallTime> {
@@ -172,6 +181,14 @@ impl LogShipper {
 
     pub fn tick(&mut self, channel: &mut Channel, source: &impl Source, ctx: &mut Ctx) {
         self.pump(channel, source, ctx);
+        let adopted: Vec<_> = self
+            .masterless
+            .extract_if(.., |&shard, _| current_master(shard, source, ctx).is_some())
+            .collect();
+        adopted
+            .into_iter()
+            .flat_map(|adopted| adopted.1)
+            .for_each(|entry| self.relog(entry, channel, source, ctx));
         let own = self.progress(ctx.wall_time());
         self.disk.last_ship_time = Some(own);
         self.disk.log.sync_to(self.disk.log.flushed());
@@ -198,6 +215,7 @@ impl LogShipper {
             .iter()
             .map(|flight| flight.1)
             .chain(self.hot_keys.values().flatten())
+            .chain(self.masterless.values().flatten())
             .chain(unread);
         let scans = self.scans.iter().filter(|scan| scan.0 != MAIN).map(|scan| scan.1.since);
         waiting.map(|entry| entry.logged).chain(scans).fold(now, WallTime::min)
@@ -263,6 +281,7 @@ impl LogShipper {
         let entry = self.in_flight.remove(flight as usize);
         self.scans[scan as usize].in_flight -= 1;
         if !has_succeeded {
+            self.throttled_until = ctx.now() + THROTTLE_TIME;
             self.relog(entry, channel, source, ctx);
         }
         self.pump(channel, source, ctx);
@@ -286,7 +305,9 @@ impl LogShipper {
                     break;
                 }
                 // While the target is down the main shipper skips entries; the others wait.
-                let may_read = channel.has_room() || (key == MAIN && channel.is_down());
+                let is_throttled =
+                    ctx.now() < self.throttled_until && self.in_flight.len() >= THROTTLED_IN_FLIGHT;
+                let may_read = (channel.has_room() && !is_throttled) || (key == MAIN && channel.is_down());
                 let is_readable = may_read && scan.next < scan.end.unwrap_or(log.end()).min(log.flushed());
                 let Some(&entry) = log.since(scan.next).next().filter(|_| is_readable) else { break };
                 scan.next.0 += 1;
@@ -341,18 +362,21 @@ impl LogShipper {
         }
     }
 
-    /// Logs an entry again on every copy, for the current master; with none known, for this node.
+    /// Logs an entry again on every copy, for the current master, once one is known.
     fn relog(&mut self, entry: Entry, channel: &Channel, source: &impl Source, ctx: &mut Ctx) {
         let shard = channel.home().shard_of(entry.id.0);
-        let master = if source.stable(shard).is_some() {
-            Some(ctx.node())
-        } else {
-            source.leader(shard).filter(|&leader| leader != ctx.node())
+        let Some(master) = current_master(shard, source, ctx) else {
+            return self.masterless.entry(shard).or_default().push(entry);
         };
-        let entry = Entry { master: master.unwrap_or(ctx.node()), ..entry };
+        let entry = Entry { master, ..entry };
         self.append(entry, channel, ctx);
-        if master.is_some() {
-            source.copies(shard).for_each(|copy| channel.tell(copy, Message::Relog(entry), ctx));
-        }
+        source.copies(shard).for_each(|copy| channel.tell(copy, Message::Relog(entry), ctx));
     }
+}
+
+fn current_master(shard: ShardId, source: &impl Source, ctx: &Ctx) -> Option<NodeId> {
+    source
+        .stable(shard)
+        .map(|_| ctx.node())
+        .or_else(|| source.leader(shard).filter(|&leader| leader != ctx.node()))
 }

@@ -62,7 +62,7 @@ struct Pending {
     skipped: RankSet,
     failed: RankSet,
     /// A follower says that it leads, or the leader's own log cannot be written.
-    is_doomed: bool,
+    error: Option<Answer>,
     is_answered: bool,
 }
 
@@ -174,7 +174,7 @@ impl WritePath {
             copies: 1,
             skipped,
             failed,
-            is_doomed: false,
+            error: None,
             is_answered: false,
         });
         self.conclude_if_ready(write, core, env, ctx);
@@ -206,7 +206,7 @@ impl WritePath {
             sent.retries < rules.follower_retries && !matches!(write.taken.request, Request::Query { .. });
         match reply {
             Ok(Reply::Forward(ForwardReply::Stored)) => write.copies += 1,
-            Ok(Reply::Forward(ForwardReply::LeaderChanged)) => write.is_doomed = true,
+            Ok(Reply::Forward(ForwardReply::LeaderChanged)) => write.error = Some(Answer::Interrupted),
             Ok(_) | Err(CallError::Refused | CallError::Reset) if may_retry => {
                 let retries = sent.retries + 1;
                 return ctx.after(rules.retry_pause(retries), Timer::ForwardRetry(Sent { retries, ..sent }));
@@ -228,7 +228,8 @@ impl WritePath {
     ) {
         if let Some(write) = self.get(id) {
             write.unanswered -= 1;
-            write.is_doomed |= !has_succeeded;
+            // An I/O error is not a 503, so nobody retries it.
+            write.error = write.error.or((!has_succeeded).then_some(Answer::Lost));
             self.conclude_if_ready(id, core, env, ctx);
         }
     }
@@ -238,7 +239,7 @@ impl WritePath {
     #[inline]
     fn conclude_if_ready(&mut self, id: WriteId, core: &mut Core, env: &mut Env, ctx: &mut Ctx) {
         let Some(write) = self.get(id).filter(|write| write.unanswered == 0) else { return };
-        if write.is_doomed {
+        if write.error.is_some() {
             return self.answer(id, false, core, env, ctx);
         }
         let rules = &env.rules.replication;
@@ -282,7 +283,11 @@ impl WritePath {
         let Taken { caller, request, leadership, began, .. } = write.taken;
         ctx.reply(
             caller,
-            if has_succeeded { Answer::Written { copies: write.copies } } else { Answer::Interrupted },
+            if has_succeeded {
+                Answer::Written { copies: write.copies }
+            } else {
+                write.error.unwrap_or(Answer::Interrupted)
+            },
         );
         if has_succeeded && !matches!(request, Request::Shipped(..)) {
             ctx.acknowledged(leadership.tenure, write.doc.operation, began);

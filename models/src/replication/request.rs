@@ -93,7 +93,7 @@ pub enum Answer {
     Unavailable,
     /// An error after the leader applied it. Solr gives both as 503, and retries both.
     Interrupted,
-    /// No answer came back from somewhere along the way.
+    /// No answer came back from somewhere along the way, or an error that is not retried.
     Lost,
 }
 

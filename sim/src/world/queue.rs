@@ -13,6 +13,8 @@ use std::hint::select_unpredictable;
 const BUCKET_SHIFT: u32 = 4;
 const BUCKETS: usize = 4096;
 const WORDS: usize = BUCKETS / 64;
+/// In a burst, walking a crowded bucket would take quadratic time; the heap takes the excess.
+const WALK_MAX: u32 = 16;
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone)]
@@ -20,6 +22,8 @@ struct Slot<E> {
     due: Time,
     /// The next slot in this bucket's circular list, or in the free list.
     next: u32,
+    /// The low bits of its number in the order of pushing.
+    sequence: u32,
     event: Option<E>,
 }
 
@@ -34,7 +38,7 @@ pub(super) struct EventQueue<E> {
     words_used: u64,
     later: BinaryHeap<Reverse<(Time, u64, u32)>>,
     later_due: Time,
-    later_sequence: u64,
+    pushed: u64,
 }
 
 impl<E> EventQueue<E> {
@@ -48,7 +52,7 @@ impl<E> EventQueue<E> {
             words_used: 0,
             later: BinaryHeap::new(),
             later_due: Time::NEVER,
-            later_sequence: 0,
+            pushed: 0,
         }
     }
 
@@ -66,6 +70,8 @@ impl<E> EventQueue<E> {
         let index = self.free;
         let slot = &mut self.slots[index as usize];
         self.free = slot.next;
+        self.pushed += 1;
+        slot.sequence = self.pushed as u32;
         slot.due = due;
         slot.next = index;
         // A free slot is empty; forgetting the old value spares a call to its destructor.
@@ -93,8 +99,7 @@ impl<E> EventQueue<E> {
             let tail = self.tails[bucket];
             let head = self.slots[tail as usize].next;
             let Slot { due, next, .. } = self.slots[head as usize];
-            // On a tie the heap wins: its event was further away when pushed, so it came first.
-            if due < self.later_due && due <= limit {
+            if due <= limit && (due < self.later_due || self.wins_tie(head)) {
                 if head == tail {
                     let word = &mut self.buckets_used[bucket / 64];
                     *word &= !(1 << (bucket % 64));
@@ -133,10 +138,17 @@ impl<E> EventQueue<E> {
         slot.event.take()
     }
 
+    #[inline(never)]
+    fn wins_tie(&self, index: u32) -> bool {
+        let slot = &self.slots[index as usize];
+        let is_older = |sequence: u64| (sequence as u32).wrapping_sub(slot.sequence) < u32::MAX / 2;
+        self.later.peek().is_some_and(|first| first.0.0 == slot.due && is_older(first.0.1))
+    }
+
     #[cold]
     fn grow(&mut self) {
         self.free = self.slots.len() as u32;
-        self.slots.push(Slot { due: Time::NEVER, next: NONE, event: None });
+        self.slots.push(Slot { due: Time::NEVER, next: NONE, sequence: 0, event: None });
     }
 
     #[inline(never)]
@@ -145,7 +157,12 @@ impl<E> EventQueue<E> {
         if self.slots[before].due <= due {
             self.tails[bucket] = index;
         } else {
+            let mut steps = 0;
             while self.slots[self.slots[before].next as usize].due <= due {
+                steps += 1;
+                if steps > WALK_MAX {
+                    return self.push_later(due, index);
+                }
                 before = self.slots[before].next as usize;
             }
         }
@@ -154,8 +171,7 @@ impl<E> EventQueue<E> {
 
     #[inline(never)]
     fn push_later(&mut self, due: Time, index: u32) {
-        self.later_sequence += 1;
-        self.later.push(Reverse((due, self.later_sequence, index)));
+        self.later.push(Reverse((due, self.pushed, index)));
         self.later_due = self.later_due.min(due);
     }
 
@@ -191,8 +207,11 @@ mod tests {
                 let grain = random.pick(&[1, 8, 1_024]).unwrap();
                 let reach = random.pick(&[40, 3_000, 70_000, 200_000]).unwrap();
                 let now = queue.now();
+                // The odd seeds begin with a burst that crowds a few buckets.
+                let is_burst = seed % 2 == 1 && sequence < 1_000;
+                let reach = if is_burst { 40 } else { reach };
                 let at = Time((now.0 + random.below(reach)).next_multiple_of(grain));
-                if random.chance(11, 20) {
+                if is_burst || random.chance(11, 20) {
                     queue.push(at, sequence);
                     reference.insert((at, sequence));
                     continue;
