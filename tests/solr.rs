@@ -260,3 +260,35 @@ fn a_replay_that_is_faster_than_the_writes_does_catch_up() {
     let quick = ["cluster.recovery.replay_rate=500"];
     assert_breaks::<Clusters>(&bundled("replay-never-catches-up"), &quick, Invariant::Expectation);
 }
+
+#[test]
+fn a_flagged_follower_gives_way_to_one_in_step_and_the_new_leader_has_it_recover() {
+    let rest = r#"steps = [
+      { do = "write", keys = 1 },
+      { do = "partition", between = ["n1", "n2"], mode = "reject" },
+      { do = "write", keys = 2, via = "n1" },
+      { do = "crash", node = "n1", after = "1s" },
+      { do = "expect", node = "it", on = "leader-elected", that = { has = 2 } },
+      { do = "expect", node = "n3", that = { leads = true } },
+      { do = "expect", node = "n2", that = { state = "active", recorded_state = "active", has = 2 }, within = "1m" },
+    ]"#;
+    for preset in RELEASES {
+        assert_passes::<Clusters>(&cluster(preset, rest), &[]);
+    }
+}
+
+#[test]
+fn when_leader_vote_wait_ends_the_least_stale_replica_leads() {
+    let rest = r#"steps = [
+      { do = "write", keys = 1 },
+      { do = "partition", between = ["n1", "n2"], mode = "reject" },
+      { do = "write", keys = 2, via = "n1" },
+      { do = "partition", between = ["n1", "n3"], mode = "reject" },
+      { do = "write", keys = 3, via = "n1" },
+      { do = "destroy", node = "n1" },
+      { do = "expect", node = "all", that = { leads = false }, throughout = "3m" },
+      { do = "expect", node = "n3", that = { leads = true, has = 2, lacks = 3 }, within = "1m" },
+    ]
+    check.expect_violation = ["no-lost-write"]"#;
+    assert_passes::<Clusters>(&cluster("solr-8.7", rest), &[]);
+}
