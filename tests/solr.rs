@@ -292,3 +292,67 @@ fn when_leader_vote_wait_ends_the_least_stale_replica_leads() {
     check.expect_violation = ["no-lost-write"]"#;
     assert_passes::<Clusters>(&cluster("solr-8.7", rest), &[]);
 }
+
+#[test]
+fn a_restarted_follower_does_not_trust_a_leader_mark_that_the_znode_denies() {
+    let rest = r#"steps = [
+      { do = "write", keys = "1..10" },
+      { do = "crash", node = "all" },
+      { do = "start", node = "n1", after = "1m" },
+      { do = "start", node = "n2", after = "20ms" },
+    ]
+    cluster.nodes = 2"#;
+    assert_passes::<Clusters>(&cluster("solr-6.6", rest), &[]);
+}
+
+#[test]
+fn a_candidate_fetches_what_it_lacks_from_a_committed_log_on_any_storage() {
+    let rest = r#"steps = [
+      { do = "write", keys = "1..10" },
+      { do = "stop", node = "n2" },
+      { do = "write", keys = "11..15", after = "1s" },
+      { do = "stop", node = "n1" },
+      { do = "start", node = "n2" },
+      { do = "start", node = "n1", after = "5s" },
+      { do = "expect", node = "n2", that = { leads = true, has = "1..15" }, within = "10s" },
+    ]
+    cluster.nodes = 2"#;
+    for storage in ["cluster.storage.shared=false", "cluster.storage.shared=true"] {
+        assert_passes::<Clusters>(&cluster("solr-6.6", rest), &[storage]);
+    }
+}
+
+#[test]
+fn a_write_right_after_its_leader_has_moved_waits_for_the_election() {
+    let rest = r#"steps = [{ do = "write", keys = 1 }, { do = "move-replica", from = "n1" }, { do = "write", keys = 2 }]"#;
+    for preset in RELEASES {
+        assert_passes::<Clusters>(&cluster(preset, rest), &["cluster.nodes=4"]);
+    }
+}
+
+#[test]
+fn failover_spreads_replicas_and_acts_only_on_a_shard_that_is_short() {
+    let rest = r#"steps = [
+      { do = "wait" },
+      { do = "stop", node = "n2", after = "20s" },
+      { do = "expect", node = ["n4", "n5"], that = { state = "active" }, after = "1m" },
+    ]
+    [cluster]
+    preset = "solr-6.6"
+    nodes = 5
+    shards = 2
+    replicas = 2
+    storage.shared = true
+    recovery.auto_add_replicas = true"#;
+    assert_eq!(assert_passes::<Clusters>(rest, &["seeds=1"]).moments["replica-reassigned"], 2);
+    let spare = ["seeds=1", "steps.0={ do = 'add-replica', shard = 1, node = 'n4' }"];
+    assert_eq!(assert_passes::<Clusters>(rest, &spare).moments["replica-reassigned"], 1);
+}
+
+#[test]
+fn a_pull_replica_catches_up_however_rare_commits_are() {
+    let rest = "steps = [{ do = 'write', keys = 1 }]\ncluster.replication.pull_replicas = 1";
+    for commits in ["cluster.storage.auto_commit=off", "cluster.storage.auto_commit=1h"] {
+        assert_passes::<Clusters>(&cluster("solr-8.7", rest), &[commits]);
+    }
+}

@@ -5,9 +5,17 @@ use crate::wire::{DISCOVERY, Ticket, Timer};
 use crate::zookeeper::{Awaiter, Data, Folder, Name, Path, Response, Session, Write};
 use riftsim_sim::Span;
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    NoSession,
+    Waiting,
+    Announced,
+}
+
 #[derive(Clone, Default)]
 pub struct LiveNode {
-    is_waiting: bool,
+    stage: Stage,
     ticket: Ticket,
 }
 
@@ -17,37 +25,50 @@ fn name(ctx: &Ctx) -> Name {
 
 impl LiveNode {
     pub fn begin(&mut self, session: &mut Session, session_timeout: Span, ctx: &mut Ctx) {
-        self.is_waiting = true;
+        self.stage = Stage::Waiting;
         ctx.after(session_timeout * 2, Timer::LiveNodeWait(self.ticket.renew()));
         self.on_watch(session, ctx);
     }
 
     pub fn abandon(&mut self) {
-        self.is_waiting = false;
+        self.stage = Stage::NoSession;
     }
 
     pub fn on_watch(&mut self, session: &mut Session, ctx: &mut Ctx) {
-        if self.is_waiting {
+        if self.stage != Stage::NoSession {
             session.get(Path::Child(Folder::LiveNodes, name(ctx)), true, Awaiter::LiveNode(self.ticket), ctx);
         }
     }
 
-    /// Returns whether the wait is over. No response means that it has timed out.
-    pub fn on_response(&mut self, ticket: Ticket, response: Option<Response>, ctx: &mut Ctx) -> bool {
-        if ticket != self.ticket || !self.is_waiting {
-            return false;
+    /// Returns whether the wait has just ended. No response means that it has timed out.
+    pub fn on_response(
+        &mut self,
+        ticket: Ticket,
+        response: Option<Response>,
+        session: &mut Session,
+        ctx: &mut Ctx,
+    ) -> bool {
+        match (self.stage, response) {
+            _ if ticket != self.ticket => {}
+            (Stage::Waiting, Some(Response::Found(Some(_)))) => {
+                ctx.note(DISCOVERY, || "waits for its previous session's live node to expire".to_owned());
+            }
+            (Stage::Waiting, response) => {
+                if response.is_none() {
+                    session.write(vec![Write::Delete(Folder::LiveNodes, name(ctx))], Awaiter::Nobody, ctx);
+                }
+                self.stage = Stage::Announced;
+                return true;
+            }
+            // A late request from its previous life can take the name, and then expire with it.
+            (Stage::Announced, Some(Response::Found(None))) => LiveNode::create(session, ctx),
+            _ => {}
         }
-        self.is_waiting = matches!(response, Some(Response::Found(Some(_))));
-        if self.is_waiting {
-            ctx.note(DISCOVERY, || "waits for its previous session's live node to expire".to_owned());
-        }
-        !self.is_waiting
+        false
     }
 
-    /// Replaces any znode that outlasted the wait.
     pub fn create(session: &mut Session, ctx: &mut Ctx) {
         let (folder, name) = (Folder::LiveNodes, name(ctx));
-        session.write(vec![Write::Delete(folder, name)], Awaiter::Nobody, ctx);
         let create =
             Write::Create { folder, name, data: Data::Empty, is_ephemeral: true, is_sequential: false };
         session.write(vec![create], Awaiter::Nobody, ctx);

@@ -322,7 +322,7 @@ impl Election {
             Write::Create {
                 folder,
                 name: Name::default(),
-                data: Data::Empty,
+                data: Data::Leader(ctx.node()),
                 is_ephemeral: true,
                 is_sequential: false,
             },

@@ -7,6 +7,10 @@ use crate::storage::Snapshot;
 use crate::wire::{Part, Ticket};
 use riftsim_sim::{NodeId, Position, ShardId, Span};
 
+const INTERVAL_WITHOUT_AUTOCOMMIT: Span = Span::secs(3);
+/// Solr has no limit, but the final checks would come before the next poll.
+const INTERVAL_MAX: Span = Span::secs(60);
+
 #[derive(Clone)]
 pub struct Poller {
     waiter: Waiter,
@@ -69,8 +73,12 @@ impl Poller {
             }
             _ => {}
         }
+        let interval = env
+            .rules
+            .storage
+            .auto_commit
+            .map_or(INTERVAL_WITHOUT_AUTOCOMMIT, |commits| (commits / 2).min(INTERVAL_MAX));
         let is_catching_up = core.state != ReplicaState::Active;
-        self.waiter
-            .sleep(if is_catching_up { Span::millis(500) } else { env.rules.storage.auto_commit / 2 }, ctx);
+        self.waiter.sleep(if is_catching_up { Span::millis(500) } else { interval }, ctx);
     }
 }

@@ -8,6 +8,7 @@ use crate::replication::{Change, Flag, Lir, Term};
 use crate::solr::{Core, Env, ReplicaState, ReplicaType, Waiter, Wake};
 use crate::storage::{Epoch, Snapshot, Version};
 use crate::wire::{Part, RECOVERY, Ticket, Timer};
+use crate::zookeeper::{Awaiter, Data, Folder, Name, Path, Response, Znode};
 use riftsim_sim::{CallError, NodeId, ShardId, Span, Time};
 
 const START_INTERVAL: Span = Span::secs(10);
@@ -23,6 +24,8 @@ enum Phase {
     Idle,
     /// Throttled or backing off, or polling for a leader.
     Seeking,
+    /// Reading the leader's znode, to see that the cached state agrees with it.
+    Agreeing,
     Pinging,
     Marking,
     Preparing {
@@ -50,6 +53,8 @@ pub struct Recovery {
     epoch: Epoch,
     failures: u32,
     has_tried_peer_sync: bool,
+    /// It has registered, and has yet to see who really leads.
+    is_unsure_of_leader: bool,
     /// The reason for the one recovery that may wait behind this one.
     queued: Option<&'static str>,
     last_start: Option<Time>,
@@ -70,6 +75,7 @@ impl Recovery {
             epoch: Epoch::default(),
             failures: 0,
             has_tried_peer_sync: false,
+            is_unsure_of_leader: false,
             queued: None,
             last_start: None,
             window_at_load: None,
@@ -87,11 +93,18 @@ impl Recovery {
         self.has_gap = core.disk.has_buffer_file;
     }
 
+    pub fn on_registered(&mut self, env: &Env, ctx: &mut Ctx) {
+        self.is_unsure_of_leader = true;
+        self.request("it has registered", env, ctx);
+    }
+
     /// Waits behind any running recovery or replaces it, unless that has yet to do anything.
     pub fn request(&mut self, reason: &'static str, env: &Env, ctx: &mut Ctx) {
         if env.rules.recovery.queue_requests && self.is_under_way() {
             self.queued = Some(reason);
-        } else if self.failures > 0 || !matches!(self.phase, Phase::Seeking | Phase::Pinging) {
+        } else if self.failures > 0
+            || !matches!(self.phase, Phase::Seeking | Phase::Agreeing | Phase::Pinging)
+        {
             self.phase = self.start(reason, ctx);
         }
     }
@@ -128,7 +141,7 @@ impl Recovery {
 
     /// A recovery that waited its turn goes on, to find that this replica leads.
     pub fn on_elected(&mut self, env: &Env) {
-        if !env.rules.recovery.queue_requests || !matches!(self.phase, Phase::Seeking) {
+        if !env.rules.recovery.queue_requests || !matches!(self.phase, Phase::Seeking | Phase::Agreeing) {
             self.abandon();
         }
     }
@@ -140,6 +153,17 @@ impl Recovery {
         self.phase = match (std::mem::replace(&mut self.phase, Phase::Idle), wake) {
             (Phase::Idle, _) => Phase::Idle,
             (Phase::Seeking, _) => self.seek(core, env, ctx),
+            (Phase::Agreeing, Wake::ZooKeeper(response)) => {
+                self.is_unsure_of_leader = !matches!(
+                    response,
+                    Response::Found(Some(Znode { data: Data::Leader(leader), .. })) if leader == self.leader
+                );
+                self.sleep(
+                    if self.is_unsure_of_leader { LEADER_POLL } else { Span::ZERO },
+                    Phase::Seeking,
+                    ctx,
+                )
+            }
             (Phase::Pinging, Wake::Reply(Ok(SyncReply::Leading(epoch)))) => self.mark(epoch, core, env, ctx),
             (Phase::Pinging, _) => {
                 if core.state == ReplicaState::Active {
@@ -246,6 +270,11 @@ impl Recovery {
             return self.sleep(LEADER_POLL, Phase::Seeking, ctx);
         };
         self.leader = leader;
+        if !env.rules.recovery.ping_leader && self.is_unsure_of_leader {
+            let znode = Path::Child(Folder::Leader(core.shard), Name::default());
+            env.session.get(znode, false, Awaiter::Replica(self.waiter.renew()), ctx);
+            return Phase::Agreeing;
+        }
         if !env.rules.recovery.ping_leader {
             return self.mark(
                 core.terms.current().map(|terms| terms.epoch).unwrap_or_default(),

@@ -38,6 +38,7 @@ impl Forward {
         env.events.push(ReplicaEvent::Took { shard, doc, leader: leader.node() });
         if let Some(buffer) = &mut core.buffer {
             buffer.push(doc);
+            core.disk.has_buffer_file = true;
             return ctx.reply(leader, ForwardReply::Stored);
         }
         core.disk.store.apply_if_newer(doc, "forwarded by the leader", ctx);

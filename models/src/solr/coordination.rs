@@ -96,7 +96,7 @@ impl DataNode {
                 }
             }
             (Awaiter::LiveNode(ticket), response) => {
-                if self.live_node.on_response(ticket, Some(response), ctx) {
+                if self.live_node.on_response(ticket, Some(response), &mut env.session, ctx) {
                     self.register(ctx);
                 }
             }

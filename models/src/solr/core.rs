@@ -146,7 +146,7 @@ impl Core {
         for doc in std::mem::replace(&mut self.buffer, is_buffering.then(Vec::new)).unwrap_or_default() {
             ctx.stored(StoreEffect::Dropped, doc.key, doc.operation, "its recovery buffer was abandoned");
         }
-        self.disk.has_buffer_file = is_buffering;
+        self.disk.has_buffer_file &= is_buffering;
     }
 
     /// Pushes the log as far as the rules say. Returns whether `waiter` must await a [`Synced`].

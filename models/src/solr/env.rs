@@ -57,15 +57,8 @@ impl Env {
         self.state.leader(shard).filter(|&leader| self.is_live(leader))
     }
 
-    /// The live node with the fewest replicas, of those that could take one of this shard.
-    pub fn least_loaded(&self, shard: ShardId) -> Option<NodeId> {
-        let able = self
-            .site()
-            .data_nodes
-            .iter()
-            .copied()
-            .filter(|&node| self.is_live(node) && self.state.can_add(shard, node));
-        able.min_by_key(|&node| self.state.listings().filter(|(_, listing)| listing.node == node).count())
+    pub fn live_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.site().data_nodes.iter().copied().filter(|&node| self.is_live(node))
     }
 
     /// Where the replica loaded last starts its numbering, so that nothing meant for an earlier

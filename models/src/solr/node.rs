@@ -189,7 +189,7 @@ impl DataNode {
         match timer {
             Timer::Session(ticket) => env.session.on_timer(ticket, ctx),
             Timer::LiveNodeWait(ticket) => {
-                if self.live_node.on_response(ticket, None, ctx) {
+                if self.live_node.on_response(ticket, None, &mut env.session, ctx) {
                     self.register(ctx);
                 }
             }

@@ -64,12 +64,19 @@ impl Operator {
         ctx: &mut Ctx,
     ) {
         let node = node
-            .or_else(|| env.least_loaded(shard))
+            .or_else(|| env.state.least_loaded(shard, env.live_nodes()))
             .filter(|&node| env.is_live(node) && env.state.can_add(shard, node));
         let kind = like.map_or_else(|old| env.state.on_node(shard, old).map(|old| old.kind), Some);
         let (Some(new), Some(kind), true) = (node, kind, env.session.is_connected()) else {
             return ctx.reply(caller, Answer::Unavailable);
         };
+        // On shared storage, a replica whose node is gone has nothing to copy and its files to keep.
+        let stranded = like.err().filter(|&old| env.file_system.is_some() && !env.is_live(old));
+        if let Some(rank) = stranded.and_then(|old| env.state.on_node(shard, old)).map(|listing| listing.rank)
+        {
+            env.publish(shard, StateChange::Reassign(rank, new), None, ctx);
+            return self.0.push((caller, shard, Goal::Listed(new)));
+        }
         env.publish(shard, StateChange::Add(new, kind), None, ctx);
         self.0.push((
             caller,

@@ -221,7 +221,7 @@ impl Replica {
             Some(_) => {}
             None if !self.election.is_taking_part() => {
                 self.election.enter(&self.core, env, ctx);
-                self.recovery.request("it has registered", env, ctx);
+                self.recovery.on_registered(env, ctx);
             }
             None if terms.is_behind(self.core.rank) => {
                 self.recovery.on_lower_term(terms.term(self.core.rank), env, ctx)

@@ -15,11 +15,12 @@ impl DataNode {
     pub(super) fn on_request(&mut self, caller: Caller, request: Request, ctx: &mut Ctx) {
         let shard = request.shard(self.env.site());
         let is_local = match request.verb() {
+            Verb::Commit if self.refuses_updates(ctx) => return ctx.reply(caller, Answer::Unavailable),
             Verb::Commit => {
-                let live = self.env.site().data_nodes.iter().filter(|&&node| self.env.is_live(node));
+                let live = self.env.live_nodes();
                 return self.errands.fan_out(
                     caller,
-                    live.map(|&node| (node, Message::Relayed(request))),
+                    live.map(|node| (node, Message::Relayed(request))),
                     request,
                     &self.env,
                     ctx,

@@ -111,6 +111,12 @@ impl ClusterState {
         })
     }
 
+    /// Of the nodes that could take a replica of this shard, the one with the fewest.
+    pub fn least_loaded(&self, shard: ShardId, nodes: impl Iterator<Item = NodeId>) -> Option<NodeId> {
+        let load = |node| self.listings().filter(|(_, listing)| listing.node == node).count();
+        nodes.filter(|&node| self.can_add(shard, node)).min_by_key(|&node| load(node))
+    }
+
     pub fn can_add(&self, shard: ShardId, node: NodeId) -> bool {
         self.on_node(shard, node).is_none() && self.0[shard.index()].ranks_used < RankSet::CAPACITY
     }
@@ -132,7 +138,10 @@ impl ClusterState {
             }
             StateChange::Leader(leader) => shard.leader = leader,
             StateChange::Add(node, kind) => shard.add(node, kind),
-            StateChange::Remove(node) => shard.replicas.retain(|listing| listing.node != node),
+            StateChange::Remove(node) => {
+                shard.replicas.retain(|listing| listing.node != node);
+                shard.leader.take_if(|leader| *leader == node);
+            }
             StateChange::Reassign(rank, node) => {
                 for listing in shard.replicas.iter_mut().filter(|listing| listing.rank == rank) {
                     (listing.node, listing.state) = (node, ReplicaState::Down);

@@ -143,8 +143,10 @@ impl Store {
         if self.log.end().0 - self.log.flushed().0 >= BUFFERED_RECORDS_MAX {
             self.log.flush();
         }
-        if !std::mem::replace(&mut self.is_commit_scheduled, true) {
-            ctx.after(self.rules.auto_commit, Timer::AutoCommit(self.shard));
+        if let Some(interval) = self.rules.auto_commit
+            && !std::mem::replace(&mut self.is_commit_scheduled, true)
+        {
+            ctx.after(interval, Timer::AutoCommit(self.shard));
         }
         ctx.stored(StoreEffect::Applied, doc.key, doc.operation, reason);
     }
@@ -276,8 +278,11 @@ impl Store {
     }
 
     /// Fills a new store from the files of a shared directory.
-    pub fn restore(&mut self, index: Option<Snapshot>, log: Vec<Doc>) {
-        if let Some(index) = index {
+    fn restore(&mut self, commit: Option<shared::Commit>, log: Vec<Doc>) {
+        if let Some(shared::Commit(index, history)) = commit {
+            self.queries.extend(history.iter().filter(|doc| doc.is_query()));
+            history.into_iter().for_each(|doc| self.log.append(LogRecord::Update(doc)));
+            self.commit();
             (self.docs, self.preloaded) = (index.docs, index.preloaded);
             self.take_stock();
         }
@@ -299,12 +304,16 @@ impl Store {
         self.install(snapshot, ctx);
     }
 
-    /// Replaces the index with a copy of the leader's. The log stays as it was.
+    /// Replaces the index with a copy of the leader's. The log and tombstones stay as they were.
     pub fn install(&mut self, Snapshot { docs, preloaded }: Snapshot, ctx: &mut Ctx) {
         self.commit();
         let replaced = std::mem::replace(&mut self.docs, docs);
         self.preloaded = preloaded;
-        self.tombstones.clear();
+        for (id, version) in &self.tombstones {
+            if let Some(&tombstone) = replaced.get(id).filter(|held| held.version == *version) {
+                self.docs.entry(*id).or_insert(tombstone);
+            }
+        }
         self.take_stock();
         if ctx.is_traced() {
             for doc in replaced.values().filter(|doc| self.is_in_index(doc) && !holds(&self.docs, doc)) {

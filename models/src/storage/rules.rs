@@ -29,7 +29,7 @@ pub struct StorageRules {
     pub versions: Versioning,
     /// How many to remember, in memory only. Absent, they are kept and copied like documents.
     pub tombstones: Option<usize>,
-    pub auto_commit: Span,
+    pub auto_commit: Option<Span>,
     /// How many records the log keeps past a commit.
     pub records_kept: usize,
 }
@@ -38,6 +38,7 @@ impl StorageRules {
     pub fn read(table: &Table, records_kept: usize) -> Result<StorageRules, Problem> {
         let levels = [("none", SyncLevel::None), ("flush", SyncLevel::Flush), ("fsync", SyncLevel::Fsync)];
         let tombstones = table.require("tombstones")?;
+        let auto_commit = table.require("auto_commit")?;
         let limit = || tombstones.whole(0..=1_000_000_000).map_err(|problem| problem.help(r#"or "all""#));
         Ok(StorageRules {
             sync: table.require("sync")?.choice("sync level", &levels)?,
@@ -48,7 +49,7 @@ impl StorageRules {
             leader_syncs: table.require("leader_syncs")?.flag()?,
             is_shared: table.require("shared")?.flag()?,
             locks: table.require("lock_type")?.choice("lock type", &[("hdfs", true), ("none", false)])?,
-            auto_commit: table.require("auto_commit")?.period()?,
+            auto_commit: if auto_commit.is("off") { None } else { Some(auto_commit.period()?) },
             records_kept,
         })
     }

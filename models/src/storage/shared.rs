@@ -21,18 +21,22 @@ pub struct Writer(u32);
 /// A node, and which of its processes.
 type LockHolder = (NodeId, u32);
 
+/// An index, and the records that the log keeps from before it, oldest first.
+#[derive(Clone, Debug)]
+pub struct Commit(pub(super) Snapshot, pub(super) Vec<Doc>);
+
 #[derive(Clone, Debug)]
 pub enum FileRequest {
     Open { lock_as: Option<LockHolder> },
     Append(Writer, Position, Vec<Doc>),
-    WriteIndex(Writer, Position, Snapshot),
+    WriteIndex(Writer, Position, Commit),
     Unlock(LockHolder),
 }
 
 #[derive(Clone, Debug)]
 pub struct Files {
     writer: Writer,
-    index: Option<Snapshot>,
+    index: Option<Commit>,
     log: Vec<Doc>,
 }
 
@@ -49,7 +53,7 @@ struct Stored {
     lock: Option<LockHolder>,
     /// It holds the log's lease.
     newest: Writer,
-    index: Option<(Writer, Position, Snapshot)>,
+    index: Option<(Writer, Position, Commit)>,
     log: Vec<(Writer, Position, Doc)>,
 }
 
@@ -85,13 +89,13 @@ impl FileSystem {
                 stored.log.extend(docs.into_iter().map(|doc| (writer, position, doc)));
                 FileReply::Appended
             }
-            FileRequest::WriteIndex(writer, position, snapshot) => {
+            FileRequest::WriteIndex(writer, position, commit) => {
                 if writer != stored.newest {
                     ctx.note(STORAGE, || format!("an earlier writer replaces the index of {}", id.0));
                 }
                 if stored.index.as_ref().is_none_or(|index| index.0 != writer || index.1 <= position) {
                     stored.log.retain(|record| (record.0, record.1) > (writer, position));
-                    stored.index = Some((writer, position, snapshot));
+                    stored.index = Some((writer, position, commit));
                 }
                 return;
             }
@@ -164,7 +168,14 @@ impl Directory {
                 self.server,
                 (
                     self.id,
-                    Box::new(FileRequest::WriteIndex(self.writer, store.end(), store.committed_index())),
+                    Box::new(FileRequest::WriteIndex(
+                        self.writer,
+                        store.end(),
+                        Commit(
+                            store.committed_index(),
+                            store.logged_since(Position::default()).copied().collect(),
+                        ),
+                    )),
                 ),
             );
         }

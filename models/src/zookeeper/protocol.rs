@@ -53,6 +53,7 @@ pub enum Data {
     ClusterState(Arc<ClusterState>),
     StateChange(ShardId, StateChange),
     Flag(Flag),
+    Leader(NodeId),
     Terms(Arc<Terms>),
 }
 

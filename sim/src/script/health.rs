@@ -107,6 +107,8 @@ fn probe<M: Model>(stage: &mut Stage<M>, numbers: &mut RangeFrom<u32>) -> Result
                 return Err(format!("{shard} of {} takes no write ({outcome})", site.name));
             }
         }
+        // Some copies only ever take what has been committed.
+        stage.operate(id, Origin::Probe, Errand::plain(Verb::Commit, Key::document(1), PROBE_TIMEOUT));
     }
     Ok(())
 }
