@@ -62,6 +62,8 @@ struct Lane {
     /// The number of the first parcel that is not from a scan.
     scan_end: u32,
     is_window: bool,
+    /// Its last shipment failed. More would only join those being retried.
+    is_failing: bool,
     /// Writes left out of the queue, which the next scan makes up for.
     owed: u64,
     last_heard: Option<(NodeId, Progress)>,
@@ -205,6 +207,9 @@ impl MarkShipper {
         ctx: &mut Ctx,
     ) {
         let lane = self.lane(ShardId::new(id.0 as usize));
+        if lane.parcel(id).is_some() {
+            lane.is_failing = !has_succeeded;
+        }
         match lane.parcel(id) {
             Some(parcel) if has_succeeded => parcel.is_confirmed = true,
             Some(_) => channel.set_timer(TICK, Timer::Retry(id), ctx),
@@ -244,6 +249,7 @@ impl Lane {
             hold_until: Version::default(),
             scan_end: 0,
             is_window: false,
+            is_failing: false,
             owed: 0,
             last_heard: None,
         }
@@ -258,6 +264,7 @@ impl Lane {
     fn reset(&mut self, duty: Duty) {
         self.first += self.queue.len() as u32;
         self.queue.clear();
+        self.is_failing = false;
         (self.duty, self.sent, self.scan_end, self.is_window, self.owed) = (duty, 0, self.first, false, 0);
     }
 
@@ -323,7 +330,7 @@ impl Lane {
         while let Some(parcel) = self
             .queue
             .get(self.sent)
-            .filter(|parcel| Some(parcel.doc.version) <= stable && channel.has_room())
+            .filter(|parcel| Some(parcel.doc.version) <= stable && channel.has_room() && !self.is_failing)
         {
             channel.ship(
                 parcel.doc,

@@ -53,36 +53,41 @@ impl Operator {
         self.0.push((caller, shard, Goal::Led));
     }
 
-    /// A move adds a replica of the same type, waits for it to be active, and removes the old one.
     pub fn add(
         &mut self,
         caller: Caller,
         shard: ShardId,
         node: Option<NodeId>,
-        like: Result<ReplicaType, NodeId>,
+        kind: ReplicaType,
         env: &mut Env,
         ctx: &mut Ctx,
     ) {
-        let node = node
-            .or_else(|| env.state.least_loaded(shard, env.live_nodes()))
-            .filter(|&node| env.is_live(node) && env.state.can_add(shard, node));
-        let kind = like.map_or_else(|old| env.state.on_node(shard, old).map(|old| old.kind), Some);
-        let (Some(new), Some(kind), true) = (node, kind, env.session.is_connected()) else {
+        let Some(new) = destination(shard, node, env) else { return ctx.reply(caller, Answer::Unavailable) };
+        env.publish(shard, StateChange::Add(new, kind), None, ctx);
+        self.0.push((caller, shard, Goal::Listed(new)));
+    }
+
+    /// Adds a replica of the same type, waits for it to be active, and removes the old one.
+    pub fn move_replica(
+        &mut self,
+        caller: Caller,
+        shard: ShardId,
+        old: NodeId,
+        to: Option<NodeId>,
+        env: &mut Env,
+        ctx: &mut Ctx,
+    ) {
+        let (Some(listing), Some(new)) = (env.state.on_node(shard, old), destination(shard, to, env)) else {
             return ctx.reply(caller, Answer::Unavailable);
         };
         // On shared storage, a replica whose node is gone has nothing to copy and its files to keep.
-        let stranded = like.err().filter(|&old| env.file_system.is_some() && !env.is_live(old));
-        if let Some(rank) = stranded.and_then(|old| env.state.on_node(shard, old)).map(|listing| listing.rank)
-        {
-            env.publish(shard, StateChange::Reassign(rank, new), None, ctx);
-            return self.0.push((caller, shard, Goal::Listed(new)));
-        }
-        env.publish(shard, StateChange::Add(new, kind), None, ctx);
-        self.0.push((
-            caller,
-            shard,
-            like.map_or_else(|old| Goal::ActiveInPlaceOf { new, old }, |_| Goal::Listed(new)),
-        ));
+        let (change, goal) = if env.file_system.is_some() && !env.is_live(old) {
+            (StateChange::Reassign(listing.rank, new), Goal::Listed(new))
+        } else {
+            (StateChange::Add(new, listing.kind), Goal::ActiveInPlaceOf { new, old })
+        };
+        env.publish(shard, change, None, ctx);
+        self.0.push((caller, shard, goal));
     }
 
     pub fn on_view_change(&mut self, env: &mut Env, ctx: &mut Ctx) {
@@ -106,6 +111,14 @@ impl Operator {
             !is_met
         });
     }
+}
+
+/// The node asked for or else the least loaded, if it can take a replica now.
+fn destination(shard: ShardId, asked: Option<NodeId>, env: &Env) -> Option<NodeId> {
+    let candidates = env
+        .live_nodes()
+        .filter(|&node| env.session.is_connected() && asked.is_none_or(|asked| asked == node));
+    env.state.least_loaded(shard, candidates)
 }
 
 fn has_active_leader(shard: ShardId, env: &Env) -> bool {

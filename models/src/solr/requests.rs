@@ -74,8 +74,10 @@ impl DataNode {
         match command {
             _ if shard.index() >= env.site().shards.len() => ctx.reply(caller, Answer::Unavailable),
             Command::ForceLeader => self.operator.force_leader(caller, shard, env, ctx),
-            Command::AddReplica(node, kind) => self.operator.add(caller, shard, node, Ok(kind), env, ctx),
-            Command::MoveReplica { from, to } => self.operator.add(caller, shard, to, Err(from), env, ctx),
+            Command::AddReplica(node, kind) => self.operator.add(caller, shard, node, kind, env, ctx),
+            Command::MoveReplica { from, to } => {
+                self.operator.move_replica(caller, shard, from, to, env, ctx)
+            }
             Command::DeleteByQuery { first, last, operation } => {
                 let by_id =
                     |key| Request::Client { verb: Verb::Delete, key, operation, options: Options::default() };
