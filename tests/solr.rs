@@ -356,3 +356,22 @@ fn a_pull_replica_catches_up_however_rare_commits_are() {
         assert_passes::<Clusters>(&cluster("solr-8.7", rest), &[commits]);
     }
 }
+
+#[test]
+fn a_hardened_move_never_removes_the_last_copy_in_step() {
+    // The Overseer stalls with the new replica shown as active, and the leader then demotes it.
+    let rest = r#"steps = [
+      { do = "write", keys = 2 },
+      { do = "move-replica", shard = 2, from = "n2", to = "n3", via = "n4", timeout = "1ms", outcome = "any" },
+      { do = "pause", node = "n4", on = "recovery-started", for = "4s" },
+      { do = "pause", node = "n1", on = "recovery-finished", after = "500ms", for = "5s" },
+      { do = "partition", between = ["n2", "n3"], mode = "reject", for = "1m" },
+      { do = "write", keys = 4, via = "n2" },
+      { do = "expect", node = "n2", shard = 2, that = { replica_type = "none" }, within = "3m" },
+    ]
+    cluster = { preset = "solr-hardened", nodes = 4, shards = 2, replicas = 1 }
+    seeds = 8"#;
+    assert_passes::<Clusters>(rest, &[]);
+    let unfenced = ["cluster.replication.fencing=false"];
+    assert_breaks::<Clusters>(rest, &unfenced, Invariant::NoLostWrite);
+}

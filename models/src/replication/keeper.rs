@@ -56,6 +56,7 @@ impl Change {
                 Decision::Refused
             }
             Change::Demote { missed, .. } => store_if_new(terms.demoting(own, missed)),
+            Change::StartRecovering(..) if terms.is_retired(own) => Decision::Refused,
             Change::StartRecovering(..) if always_mark && !terms.can_another_lead(own) => Decision::Refused,
             // Written even if it looks unchanged, as only the write proves the cache fresh.
             Change::StartRecovering(..) if always_mark || terms.is_behind(own) => {

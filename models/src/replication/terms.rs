@@ -11,6 +11,8 @@ struct Entry {
     term: Term,
     /// It has the term so as to receive updates, and is still catching up.
     is_recovering: bool,
+    /// It is being removed, and may never catch up again.
+    is_retired: bool,
 }
 
 impl std::fmt::Debug for Entry {
@@ -113,19 +115,35 @@ impl Terms {
     }
 
     pub fn recovering(&self, rank: Rank) -> Terms {
-        self.with(rank, Entry { term: self.highest(), is_recovering: true })
+        self.with(rank, Entry { term: self.highest(), is_recovering: true, ..self.entry(rank) })
     }
 
     pub fn recovered(&self, rank: Rank) -> Terms {
-        self.with(rank, Entry { term: self.term(rank), is_recovering: false })
+        self.with(rank, Entry { term: self.term(rank), is_recovering: false, ..self.entry(rank) })
     }
 
     pub fn forgetting(&self, rank: Rank) -> Terms {
-        self.with(rank, Entry::default())
+        self.with(rank, Entry { is_retired: self.is_retired(rank), ..Entry::default() })
+    }
+
+    pub fn is_retired(&self, rank: Rank) -> bool {
+        self.entry(rank).is_retired
+    }
+
+    /// The new epoch fences the replica, in case it leads.
+    pub fn retiring(&self, rank: Rank) -> Terms {
+        Terms {
+            epoch: Epoch(self.epoch.0 + 1),
+            ..self.with(rank, Entry { is_retired: true, ..Entry::default() })
+        }
     }
 
     pub fn won_by(&self, rank: Rank, is_new_epoch: bool, is_raised: bool) -> Terms {
-        let entry = Entry { term: Term(self.highest().0 + u32::from(is_raised)), is_recovering: false };
+        let entry = Entry {
+            term: Term(self.highest().0 + u32::from(is_raised)),
+            is_recovering: false,
+            ..self.entry(rank)
+        };
         Terms { epoch: Epoch(self.epoch.0 + u32::from(is_new_epoch)), ..self.with(rank, entry) }
     }
 }

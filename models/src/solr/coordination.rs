@@ -1,6 +1,7 @@
 //! The router for what a data node hears from ZooKeeper, and for changes to its view.
 
 use super::node::DataNode;
+use super::operator;
 use super::placement::Holdings;
 use super::wait::Wake;
 use crate::Ctx;
@@ -103,6 +104,7 @@ impl DataNode {
             (Awaiter::Overseer(ticket, message), response) => {
                 self.overseer.on_response(ticket, message, response, env, ctx)
             }
+            (Awaiter::Retirement(shard, node), response) => operator::retire(shard, node, response, env, ctx),
             (Awaiter::Replica(continuation), response) => {
                 self.resume(continuation, Wake::ZooKeeper(response), ctx)
             }

@@ -6,7 +6,9 @@ use crate::Ctx;
 use crate::recovery::SyncRequest;
 use crate::replication::{Answer, Flag};
 use crate::wire::Message;
+use crate::zookeeper::{Awaiter, Data, Folder, Path, Response, Write, Znode};
 use riftsim_sim::{Caller, Key, NodeId, OperationId, ShardId};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Command {
@@ -33,7 +35,6 @@ enum Goal {
         new: NodeId,
         old: NodeId,
     },
-    Unlisted(NodeId),
 }
 
 #[derive(Clone, Default)]
@@ -91,18 +92,17 @@ impl Operator {
     }
 
     pub fn on_view_change(&mut self, env: &mut Env, ctx: &mut Ctx) {
-        self.0.retain_mut(|(caller, shard, goal)| {
+        self.0.retain(|(caller, shard, goal)| {
             let state_on = |node| env.state.on_node(*shard, node).map(|listing| listing.state);
             let is_met = match *goal {
                 Goal::Led => has_active_leader(*shard, env),
                 Goal::Listed(node) => state_on(node).is_some(),
-                Goal::Unlisted(node) => state_on(node).is_none(),
                 Goal::ActiveInPlaceOf { new, old } => {
-                    if state_on(new) == Some(ReplicaState::Active) && env.is_live(new) {
-                        env.publish(*shard, StateChange::Remove(old), None, ctx);
-                        *goal = Goal::Unlisted(old);
+                    let is_gone = state_on(old).is_none();
+                    if !is_gone && state_on(new) == Some(ReplicaState::Active) && env.is_live(new) {
+                        remove(*shard, old, env, ctx);
                     }
-                    false
+                    is_gone
                 }
             };
             if is_met {
@@ -110,6 +110,29 @@ impl Operator {
             }
             !is_met
         });
+    }
+}
+
+fn remove(shard: ShardId, node: NodeId, env: &mut Env, ctx: &mut Ctx) {
+    if env.rules.replication.fencing {
+        env.session.get(Path::Folder(Folder::Terms(shard)), false, Awaiter::Retirement(shard, node), ctx);
+    } else {
+        env.publish(shard, StateChange::Remove(node), None, ctx);
+    }
+}
+
+/// The cached state may show a replica as active that has since fallen behind. So with fencing, a
+/// removal goes in one multi with a change to terms in which another replica can lead. If that
+/// fails, the recoveries that follow change the state, and the move tries again.
+pub(super) fn retire(shard: ShardId, node: NodeId, response: Response, env: &mut Env, ctx: &mut Ctx) {
+    if let Response::Found(Some(Znode { data: Data::Terms(terms), version, .. })) = response
+        && let Some(rank) = env.state.on_node(shard, node).map(|listing| listing.rank)
+        && !terms.is_retired(rank)
+        && terms.can_another_lead(rank)
+    {
+        let retire =
+            Write::Set(Folder::Terms(shard), Data::Terms(Arc::new(terms.retiring(rank))), Some(version));
+        env.publish(shard, StateChange::Remove(node), Some(retire), ctx);
     }
 }
 

@@ -7,7 +7,7 @@ use super::protocol::{Folder, Name, Packet, Path, Request, Response, SessionId, 
 use crate::Ctx;
 use crate::catalog::SESSION_EXPIRED;
 use crate::wire::{Continuation, Ticket, Timer, ZOOKEEPER};
-use riftsim_sim::{Connection, NodeId, Span, SpanRange, Time};
+use riftsim_sim::{Connection, NodeId, ShardId, Span, SpanRange, Time};
 use std::collections::VecDeque;
 
 const RECONNECT_PAUSE: SpanRange = SpanRange::new(Span::millis(100), Span::secs(1));
@@ -21,6 +21,8 @@ pub enum Awaiter {
     Queue(Folder, Ticket),
     LiveNode(Ticket),
     Overseer(Ticket, Option<Name>),
+    /// The terms, read in order to remove this node's replica of the shard.
+    Retirement(ShardId, NodeId),
     Replica(Continuation),
 }
 
