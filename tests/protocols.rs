@@ -2,14 +2,10 @@
 
 mod common;
 
-use common::{assert_breaks, assert_passes};
+use common::{assert_breaks, assert_passes, cluster};
 use riftsim::{Clusters, Invariant};
 
 const SITE_PRESETS: [&str; 4] = ["solr-6.6", "solr-8.7", "solr-hardened", "full"];
-
-fn cluster(preset: &str, rest: &str) -> String {
-    format!("seeds = 8\ncluster.preset = '{preset}'\n{rest}")
-}
 
 fn linked(site: &str, link: &str, rest: &str) -> String {
     format!(

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{assert_breaks, assert_passes, campaign};
+use common::{assert_breaks, assert_passes, campaign, cluster};
 use riftsim::{Clusters, Invariant};
 
 const RELEASES: [&str; 2] = ["solr-6.6", "solr-8.7"];
@@ -10,10 +10,6 @@ const ALL: [&str; 4] = ["solr-6.6", "solr-8.7", "solr-hardened", "full"];
 
 fn bundled(name: &str) -> String {
     std::fs::read_to_string(format!("{}/scenarios/solr/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
-fn cluster(preset: &str, rest: &str) -> String {
-    format!("seeds = 8\ncluster.preset = '{preset}'\n{rest}")
 }
 
 fn runs_breaking(text: &str, overrides: &[&str], invariant: Invariant) -> u64 {

@@ -5,6 +5,11 @@ use riftsim::{Invariant, Judging, Model, Scenario, Summary, Tally, Verdict};
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 
+/// A one-site scenario of eight seeds.
+pub fn cluster(preset: &str, rest: &str) -> String {
+    format!("seeds = 8\ncluster.preset = '{preset}'\n{rest}")
+}
+
 pub fn parse<M: Model>(text: &str, overrides: &[&str]) -> Scenario<M> {
     let overrides: Vec<_> = overrides.iter().map(|&assignment| assignment.to_owned()).collect();
     Scenario::parse("test.toml", text, &overrides).unwrap_or_else(|problem| panic!("{problem}"))

@@ -62,7 +62,7 @@ impl Poller {
                 }
                 self.held.take_if(|_| self.leader != leader);
                 self.leader = leader;
-                let epoch = core.terms.current().map(|terms| terms.epoch).unwrap_or_default();
+                let epoch = core.terms.epoch();
                 let request = SyncRequest::LastCommit { epoch, held: self.held };
                 return self.waiter.ask(leader, request, env.rules.replication.update_timeout, ctx);
             }

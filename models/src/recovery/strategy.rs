@@ -276,12 +276,7 @@ impl Recovery {
             return Phase::Agreeing;
         }
         if !env.rules.recovery.ping_leader {
-            return self.mark(
-                core.terms.current().map(|terms| terms.epoch).unwrap_or_default(),
-                core,
-                env,
-                ctx,
-            );
+            return self.mark(core.terms.epoch(), core, env, ctx);
         }
         self.waiter.ask(leader, SyncRequest::AreYouLeading, PING_TIMEOUT, ctx);
         Phase::Pinging

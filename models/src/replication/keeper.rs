@@ -104,6 +104,10 @@ impl TermKeeper {
         self.cached.as_ref().map(|cached| &*cached.0)
     }
 
+    pub fn epoch(&self) -> Epoch {
+        self.current().map(|terms| terms.epoch).unwrap_or_default()
+    }
+
     pub fn versioned(&self) -> Option<(&Terms, ZnodeVersion)> {
         self.cached.as_ref().map(|cached| (&*cached.0, cached.1))
     }

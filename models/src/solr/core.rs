@@ -163,6 +163,11 @@ impl Core {
             .is_some()
     }
 
+    /// The others take their commits from the leader.
+    pub fn builds_own_index(&self) -> bool {
+        self.disk.kind == ReplicaType::Nrt || self.leadership.is_some()
+    }
+
     pub fn commit(&mut self, ctx: &mut Ctx) {
         self.disk.store.commit();
         if let Some(directory) = &mut self.directory {

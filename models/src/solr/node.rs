@@ -7,7 +7,6 @@ use super::overseer::Overseer;
 use super::placement::{Holdings, Replicas};
 use super::replica::Replica;
 use super::rules::Rules;
-use super::state::ReplicaType;
 use super::wait::Wake;
 use crate::Ctx;
 use crate::discovery::gossip::{Gossip, GossipRules};
@@ -200,7 +199,7 @@ impl DataNode {
             }
             Timer::AutoCommit(shard) => self.with_replica(shard, ctx, |Replica { core, .. }, _, ctx| {
                 core.disk.store.end_commit_wait();
-                if core.disk.kind == ReplicaType::Nrt || core.leadership.is_some() {
+                if core.builds_own_index() {
                     core.commit(ctx);
                 }
             }),

@@ -2,7 +2,7 @@
 
 use super::node::DataNode;
 use super::operator::Command;
-use super::state::{ReplicaState, ReplicaType};
+use super::state::ReplicaState;
 use crate::Ctx;
 use crate::replication::{Answer, Options, Request};
 use crate::storage::{DocId, Slot};
@@ -47,8 +47,7 @@ impl DataNode {
                     .iter_mut()
                     .filter(|replica| replica.is_loaded())
                     .map(|replica| &mut replica.core);
-                let indexing =
-                    cores.filter(|core| core.disk.kind == ReplicaType::Nrt || core.leadership.is_some());
+                let indexing = cores.filter(|core| core.builds_own_index());
                 indexing.filter(|core| core.buffer.is_none()).for_each(|core| core.commit(ctx));
                 Answer::Done
             }

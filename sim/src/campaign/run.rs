@@ -41,8 +41,8 @@ pub struct Run {
     pub writes: Writes,
     pub(super) load: LoadSeen,
     pub(super) steps_fired: usize,
-    /// Why the script ended early, if it did.
-    pub abandoned: Option<String>,
+    /// A step gave up waiting, which ended the script.
+    pub is_cut_short: bool,
     pub moments: Vec<(&'static str, u64)>,
     pub violations: Vec<Violation>,
 }
@@ -97,7 +97,7 @@ impl<M: Model> Scenario<M> {
             Ok(findings) => (run.violations, run.writes.lost) = (findings.violations, findings.lost_writes),
             Err(detail) => run.violations.push(Violation { invariant: Invariant::Panic, detail, key: None }),
         }
-        (run.steps_fired, run.abandoned) = (seen.steps_fired, seen.abandoned);
+        (run.steps_fired, run.is_cut_short) = (seen.steps_fired, seen.is_cut_short);
         run.count(&mut world);
         (run, Trace { records: world.take_trace(), topology: world.topology().clone(), zero: seen.zero })
     }

@@ -113,7 +113,7 @@ impl<'a, M: Model> Tally<'a, M> {
         summary.writes.attempted += run.writes.attempted;
         summary.writes.acknowledged += run.writes.acknowledged;
         summary.writes.lost += run.writes.lost;
-        summary.scripts_cut_short += u64::from(run.abandoned.is_some());
+        summary.scripts_cut_short += u64::from(run.is_cut_short);
         for &(moment, count) in &run.moments {
             *summary.moments.entry(moment).or_default() += count;
         }

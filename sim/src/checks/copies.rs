@@ -1,6 +1,5 @@
 //! What each surviving replica holds at the end of a run.
 
-use crate::fact::{self, Fact};
 use crate::model::{Model, Node};
 use crate::operation::{Key, Value};
 use crate::random::Digest;
@@ -32,12 +31,11 @@ impl Copies {
     /// By now every node that is not destroyed has been started, so every disk can be read.
     pub fn read<M: Model>(world: &World<M>) -> Copies {
         let replica = |shard, node| {
-            let state = world.fact(node, fact::STATE, Some(shard), None);
             Some(Replica {
                 node,
                 leads: world.claims(node, Office::Leader(shard)),
                 is_active: world.topology().node(node).kind == NodeKind::Data
-                    && state.is_none_or(|state| state == Fact::Word(fact::ACTIVE)),
+                    && world.inactive_state(node, shard).is_none(),
                 preloaded: world.process(node)?.preloaded(shard),
                 contents: world.process(node)?.contents(shard).into_iter().collect(),
             })

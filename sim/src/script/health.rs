@@ -1,13 +1,12 @@
 //! Whether the cluster is whole: the test for having formed, and the conditions of `recovers`.
 
-use super::disruption::Disruption;
 use super::stage::{Errand, Stage};
 use crate::fact::{self, Fact};
 use crate::model::{Model, Node};
 use crate::operation::{Key, KeySpace, Verb};
 use crate::time::{Span, Time};
-use crate::topology::{NodeId, ShardId, SiteId, list_nodes};
-use crate::world::{Halt, Office, Origin, World};
+use crate::topology::{ShardId, SiteId, list_nodes};
+use crate::world::{Office, Origin, World};
 use std::ops::RangeFrom;
 
 const FORMATION_LIMIT: Span = Span::secs(30 * 60);
@@ -26,33 +25,6 @@ pub(super) fn await_formation<M: Model>(stage: &mut Stage<M>) -> Result<(), Stri
             return health;
         }
     }
-}
-
-/// Stops and starts each node in turn, moving on when its replicas are active again.
-pub(super) fn restart_in_turn<M: Model>(
-    stage: &mut Stage<M>,
-    nodes: &[NodeId],
-    down_for: Span,
-) -> Result<(), String> {
-    for &node in nodes {
-        let fault = Disruption::Halt(Halt::Stop).inject(stage.world, &[vec![node]], Some(down_for));
-        stage.wait(down_for);
-        stage.world.undo(fault);
-        let shards = stage.world.topology().site(stage.world.topology().node(node).site).shard_ids();
-        let shards: Vec<_> = shards.collect();
-        let is_back = |world: &World<M>| {
-            let is_active = |&shard| {
-                world
-                    .fact(node, fact::STATE, Some(shard), None)
-                    .is_none_or(|state| state == Fact::Word(fact::ACTIVE))
-            };
-            world.process(node).is_some() && shards.iter().all(is_active)
-        };
-        stage
-            .wait_for(stage.script.settle, |world, _| is_back(world).then_some(()))
-            .ok_or_else(|| format!("{node} did not come back"))?;
-    }
-    Ok(())
 }
 
 /// The cluster has `settle` to become whole and take a write on every shard, and must then stay
@@ -149,11 +121,8 @@ fn examine_site<M: Model>(world: &World<M>, id: SiteId) -> Result<(), String> {
             ));
         }
         for node in replicas() {
-            match world.fact(node, fact::STATE, Some(shard), None) {
-                Some(state) if state != Fact::Word(fact::ACTIVE) => {
-                    return Err(format!("{shard} on {node} is {state}"));
-                }
-                _ => {}
+            if let Some(state) = world.inactive_state(node, shard) {
+                return Err(format!("{shard} on {node} is {state}"));
             }
         }
     }

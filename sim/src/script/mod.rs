@@ -43,8 +43,8 @@ pub(crate) struct Script {
 pub(crate) struct Observations {
     pub zero: Time,
     pub steps_fired: usize,
-    /// Why the script ended early, if it did.
-    pub abandoned: Option<String>,
+    /// A step gave up waiting, which ended the script.
+    pub is_cut_short: bool,
     pub failed_expectation: Option<String>,
     /// Why the cluster never formed or never settled.
     pub unrecovered: Option<String>,

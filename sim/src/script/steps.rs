@@ -2,7 +2,6 @@
 
 use super::disruption::{Disruption, describe_groups, routes_between};
 use super::expect::{Expectation, KeyList, Timing};
-use super::health::restart_in_turn;
 use super::stage::{Errand, Stage};
 use super::target::{Casting, Group, Target};
 use crate::model::Model;
@@ -10,7 +9,7 @@ use crate::operation::{Particulars, Verb};
 use crate::random::{Purpose, Random};
 use crate::time::{ScenarioTime, Span, Time};
 use crate::topology::{NodeId, ShardId, SiteId};
-use crate::world::{Notice, Origin, Status};
+use crate::world::{Halt, Notice, Origin, Status};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
@@ -65,9 +64,8 @@ pub(super) fn perform<M: Model>(stage: &mut Stage<M>) -> Time {
     for (index, step) in stage.script.steps.iter().enumerate() {
         let mut random = Random::new(stage.seed, Purpose::Step, index as u64);
         if let Err(reason) = performer.perform(stage, step, &mut random) {
-            let reason = format!("{} gave up after {}: {reason}", step.label, stage.script.settle);
-            stage.world.narrate(|| reason.clone());
-            stage.seen.abandoned = Some(reason);
+            stage.world.narrate(|| format!("{} gave up after {}: {reason}", step.label, stage.script.settle));
+            stage.seen.is_cut_short = true;
             break;
         }
         stage.seen.steps_fired += 1;
@@ -174,6 +172,22 @@ fn await_moment<M: Model>(
     });
     stage.world.await_moment(None);
     announcer
+}
+
+/// Stops and starts each node in turn, moving on when its replicas are active again.
+fn restart_in_turn<M: Model>(stage: &mut Stage<M>, nodes: &[NodeId], down_for: Span) -> Result<(), String> {
+    for &node in nodes {
+        let fault = Disruption::Halt(Halt::Stop).inject(stage.world, &[vec![node]], Some(down_for));
+        stage.wait(down_for);
+        stage.world.undo(fault);
+        let is_back = stage.wait_for(stage.script.settle, |world, _| {
+            world.process(node)?;
+            let mut shards = world.topology().site(world.topology().node(node).site).shard_ids();
+            shards.all(|shard| world.inactive_state(node, shard).is_none()).then_some(())
+        });
+        is_back.ok_or_else(|| format!("{node} did not come back"))?;
+    }
+    Ok(())
 }
 
 /// With several `via` nodes, the keys go to them in turn.

@@ -69,6 +69,11 @@ impl<M: Model> World<M> {
         self.process(node)?.fact(Query { name, shard, link, now })
     }
 
+    /// The replica's state, if it has one and that is not active.
+    pub(crate) fn inactive_state(&self, node: NodeId, shard: ShardId) -> Option<Fact> {
+        self.fact(node, fact::STATE, Some(shard), None).filter(|state| *state != Fact::Word(fact::ACTIVE))
+    }
+
     pub(crate) fn claims(&self, node: NodeId, office: Office) -> bool {
         match office {
             Office::Leader(shard) => {
