@@ -134,7 +134,7 @@ fn a_stale_replica_leads_after_leader_vote_wait_unless_that_is_forever() {
 }
 
 #[test]
-fn a_leader_cut_off_silently_overlaps_its_successor_unless_fenced() {
+fn a_deposed_leader_overlaps_its_successor_without_lir_and_never_when_hardened() {
     let rest = r#"
         duration = "2m"
         steps = [{ do = "partition", between = ["n1", "zk"], at = "10s", for = "90s" }]
@@ -145,6 +145,7 @@ fn a_leader_cut_off_silently_overlaps_its_successor_unless_fenced() {
     let alone =
         ["steps.0.between=['n1', ['n2', 'n3', 'zk']]", "steps.0.mode=reject", "cluster.replication.lir=none"];
     assert_breaks::<Clusters>(&cluster("solr-8.7", rest), &alone, Invariant::SingleLeader);
+    assert_passes::<Clusters>(&cluster("solr-hardened", rest), &alone[..2]);
 }
 
 #[test]
@@ -353,4 +354,19 @@ fn entries_wait_for_a_master_when_a_restart_redoes_its_log() {
       { do = "expect", node = "west.all", that = { has = "1..300" }, within = "2m" },
     ]"#;
     assert_passes::<Clusters>(&linked("solr-hardened", "xdr-4", steps), &["steps.1.do=stop"]);
+}
+
+#[test]
+fn an_unlinked_sites_counter_does_not_hide_a_loss() {
+    let text = r#"
+        seeds = 3
+        steps = [
+          { do = "increment", site = "west", keys = [1, 1, 1] },
+          { do = "increment", site = "east", keys = [1, 1, 1] },
+          { do = "increment", site = "apart", keys = [1, 1, 1, 1, 1, 1] },
+        ]
+        sites = { east.preset = "full", west.preset = "full", apart.preset = "full" }
+        links = [{ from = "east", to = "west", preset = "xdr-4" }, { from = "west", to = "east", preset = "xdr-4" }]
+    "#;
+    assert_breaks::<Clusters>(text, &[], Invariant::NoLostWrite);
 }

@@ -42,7 +42,8 @@ pub(super) fn check_shared_counters(evidence: &Evidence, findings: &mut Findings
             let accounts =
                 ledger.writers(site).iter().filter_map(|&writer| ledger.accounts(writer).get(&key));
             let acknowledged: u32 = accounts.map(|account| account.increments_acknowledged).sum();
-            let held = topology.site_ids().flat_map(|holder| copies.of_key(topology, holder, key));
+            let reached = topology.site_ids().filter(|&holder| ledger.writers(holder).contains(&site));
+            let held = reached.flat_map(|holder| copies.of_key(topology, holder, key));
             let highest = held
                 .filter_map(
                     |replica| if let Value::Count(count) = replica.get(key)? { Some(count) } else { None },
