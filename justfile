@@ -33,6 +33,10 @@ deploy-checks:
 scratch-crates:
     bash .ci/scratch-crates
 
+# Install from the checkout, from git and from the packaged crates, and run each
+installs:
+    bash .ci/installs
+
 # Messages a second on one core, beside any peer programs given; then the cost of each preset and command
 bench *peers:
     benches/compare {{peers}}

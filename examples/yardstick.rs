@@ -4,7 +4,7 @@
 //! after their four acknowledgements: ten messages a write. Latency is uniform from 1 to 10 ms,
 //! and each write is a call with a timeout of one second.
 //!
-//! Arguments: writes for each client (12,500), then runs (1).
+//! Arguments: writes for each client (12,500), runs (1), and `calls` to make every forward a call too.
 
 use riftsim::fact::{Fact, FactSpec, Query};
 use riftsim::*;
@@ -17,6 +17,7 @@ const TIMEOUT: Span = Span::secs(1);
 
 struct Yardstick {
     writes: u64,
+    forwards_are_calls: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +38,7 @@ enum Peer {
     /// By client node: who awaits a reply, and how many followers have yet to answer.
     Leader {
         open: Vec<Option<(Caller, usize)>>,
+        forwards_are_calls: bool,
     },
     Follower,
     Client {
@@ -52,12 +54,19 @@ impl Model for Yardstick {
     const FACTS: &[FactSpec] = &[];
 
     fn build(_: &mut Topology, settings: &Settings) -> Result<Self, Problem> {
-        Ok(Yardstick { writes: settings.sites[0].table.require("writes")?.whole(1..=u32::MAX.into())? })
+        let table = &settings.sites[0].table;
+        Ok(Yardstick {
+            writes: table.require("writes")?.whole(1..=u32::MAX.into())?,
+            forwards_are_calls: table.require("calls")?.flag()?,
+        })
     }
 
     fn boot(&self, topology: &Arc<Topology>, _: Option<()>, ctx: &mut Context<Peer>) -> Peer {
         match ctx.node().index() {
-            0 => Peer::Leader { open: vec![None; topology.node_ids().len()] },
+            0 => Peer::Leader {
+                open: vec![None; topology.node_ids().len()],
+                forwards_are_calls: self.forwards_are_calls,
+            },
             1..=FOLLOWERS => Peer::Follower,
             _ => {
                 ctx.call(LEADER, Message::Write, TIMEOUT, Message::Write);
@@ -75,17 +84,29 @@ impl Node for Peer {
     type Disk = ();
 
     fn on_call(&mut self, caller: Caller, _: Message, ctx: &mut Context<Self>) {
-        if let Peer::Leader { open } = self {
-            open[caller.node().index()] = Some((caller, FOLLOWERS));
-            (1..=FOLLOWERS).for_each(|follower| {
-                ctx.send(NodeId::new(follower), Message::Forward { client: caller.node() })
-            });
+        let Peer::Leader { open, forwards_are_calls } = self else { return ctx.reply(caller, ()) };
+        let client = caller.node();
+        open[client.index()] = Some((caller, FOLLOWERS));
+        for follower in (1..=FOLLOWERS).map(NodeId::new) {
+            if *forwards_are_calls {
+                ctx.call(follower, Message::Forward { client }, TIMEOUT, Message::Stored { client });
+            } else {
+                ctx.send(follower, Message::Forward { client });
+            }
         }
     }
 
     fn on_message(&mut self, _: NodeId, message: Message, ctx: &mut Context<Self>) {
-        match (self, message) {
-            (Peer::Leader { open }, Message::Stored { client }) => {
+        match message {
+            Message::Forward { client } => ctx.send(LEADER, Message::Stored { client }),
+            stored => self.on_reply(stored, Ok(()), ctx),
+        }
+    }
+
+    fn on_reply(&mut self, tag: Message, reply: Result<(), CallError>, ctx: &mut Context<Self>) {
+        reply.expect("no call times out");
+        match (self, tag) {
+            (Peer::Leader { open, .. }, Message::Stored { client }) => {
                 let (caller, unanswered) =
                     open[client.index()].as_mut().expect("the client has a write open");
                 *unanswered -= 1;
@@ -93,18 +114,13 @@ impl Node for Peer {
                     ctx.reply(*caller, ());
                 }
             }
-            (_, Message::Forward { client }) => ctx.send(LEADER, Message::Stored { client }),
-            _ => unreachable!(),
-        }
-    }
-
-    fn on_reply(&mut self, _: Message, reply: Result<(), CallError>, ctx: &mut Context<Self>) {
-        reply.expect("no write times out");
-        if let Peer::Client { writes_left } = self {
-            *writes_left -= 1;
-            if *writes_left > 0 {
-                ctx.call(LEADER, Message::Write, TIMEOUT, Message::Write);
+            (Peer::Client { writes_left }, _) => {
+                *writes_left -= 1;
+                if *writes_left > 0 {
+                    ctx.call(LEADER, Message::Write, TIMEOUT, Message::Write);
+                }
             }
+            _ => unreachable!(),
         }
     }
 
@@ -133,9 +149,10 @@ fn main() -> anyhow::Result<()> {
     let argument =
         |index, default| std::env::args().nth(index).map_or(Ok(default), |text| text.parse::<u64>());
     let (writes, runs) = (argument(1, 12_500)?, argument(2, 1)?);
+    let calls = std::env::args().nth(3).is_some_and(|mode| mode == "calls");
     let text = format!(
         r#"
-        cluster = {{ preset = "yardstick", nodes = {}, writes = {writes} }}
+        cluster = {{ preset = "yardstick", nodes = {}, writes = {writes}, calls = {calls} }}
         network = {{ latency = "1ms..10ms", tail_latency = "0s" }}
         "#,
         1 + FOLLOWERS + CLIENTS
@@ -154,6 +171,7 @@ fn main() -> anyhow::Result<()> {
     }
     let elapsed = started.elapsed();
     assert_eq!(messages, runs * writes * CLIENTS as u64 * 10);
-    println!("riftsim {:.0} messages/s", messages as f64 / elapsed.as_secs_f64());
+    let name = if calls { "riftsim-all-calls" } else { "riftsim" };
+    println!("{name} {:.0} messages/s", messages as f64 / elapsed.as_secs_f64());
     Ok(())
 }

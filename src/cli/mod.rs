@@ -4,6 +4,7 @@ mod args;
 mod browse;
 mod merge;
 mod output;
+mod replay;
 mod run;
 mod shrink;
 mod sources;
@@ -56,7 +57,7 @@ fn execute<M: Model>(mut program: Program<M>) -> ExitCode {
     let passed = |()| Verdict::Pass;
     let verdict = match Cli::parse().command {
         Command::Run(args) => run::run::<M>(&args, &program),
-        Command::Replay(args) => run::replay::<M>(&args, &program),
+        Command::Replay(args) => replay::replay::<M>(&args, &program),
         Command::Shrink(args) => shrink::shrink::<M>(&args, &program).map(passed),
         Command::Sweep(args) => sweep::sweep::<M>(&args, &program).map(passed),
         Command::Merge(args) => merge::merge(&args, &program),

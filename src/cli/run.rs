@@ -1,15 +1,13 @@
-//! `run` and `replay`.
+//! `run`.
 
-use super::args::{Format, ReplayArgs, RunArgs, Seeds, jobs};
+use super::args::{Format, RunArgs, Seeds, jobs};
 use super::merge::{Manifest, Part};
-use super::output::{ResultFolder, WholeFile, print};
-use super::sources::{Loaded, Program, load, load_one};
+use super::output::{ResultFolder, print};
+use super::sources::{Loaded, Program, load};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use riftsim_reports::{
-    Exhibit, printable, report_html, trace_lines, write_json, write_summary, write_totals, write_trace,
-};
-use riftsim_sim::{Judging, Model, Run, Scenario, Summary, Tally, Verdict};
+use riftsim_reports::{Exhibit, printable, write_json, write_summary, write_totals};
+use riftsim_sim::{Judging, Model, Summary, Tally, Verdict};
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -17,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 #[expect(clippy::disallowed_methods, reason = "times the command, and never enters a run")]
-fn stopwatch() -> Instant {
+pub fn stopwatch() -> Instant {
     Instant::now()
 }
 
@@ -45,7 +43,8 @@ impl Report {
         if let Some(folder) = &mut self.folder {
             let gravest = summary.violations.iter().min_by_key(|breach| breach.standing);
             let seed = gravest.map_or(summary.seeds.unwrap_or_default().0, |breach| breach.first_seed);
-            folder.exhibits.push(exhibit(scenario, &scenario.run(seed)));
+            let (run, trace) = scenario.run_following(seed, scenario.run(seed).implicated_keys());
+            folder.exhibits.push(Exhibit { seed, timeline: trace.timeline(&run.violations) });
         }
         if self.format == Format::Text {
             print(|out| write_summary(out, &summary))?;
@@ -165,11 +164,6 @@ fn campaign<'a, M: Model>(
     Ok((tally, part))
 }
 
-fn exhibit<M: Model>(scenario: &Scenario<M>, run: &Run) -> Exhibit {
-    let (_, trace) = scenario.run_following(run.seed, run.implicated_keys());
-    Exhibit { seed: run.seed, timeline: trace.timeline(&run.violations) }
-}
-
 /// It draws on standard error, and only if that is a terminal.
 pub fn progress_bar(name: &str, runs: Option<u64>) -> ProgressBar {
     let (bar, template) = match runs {
@@ -180,37 +174,4 @@ pub fn progress_bar(name: &str, runs: Option<u64>) -> ProgressBar {
     };
     bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
         .with_prefix(printable(name))
-}
-
-pub fn replay<M: Model>(args: &ReplayArgs, program: &Program<M>) -> Result<Verdict> {
-    let filter = args.filter.filter()?;
-    let loaded = load_one::<M>("replay", &args.scenario, &args.setup, program)?;
-    let page =
-        args.html.as_deref().map(|path| WholeFile::create_beside(path, loaded.location())).transpose()?;
-    let started = stopwatch();
-    let (run, trace) = match args.trace {
-        Some(detail) => {
-            let (run, trace) = loaded.scenario.run_traced(args.seed);
-            let lines = trace_lines(&trace, &run, detail.into(), &filter).map_err(anyhow::Error::msg)?;
-            (run, Some((lines, detail.into())))
-        }
-        None => (loaded.scenario.run(args.seed), None),
-    };
-    let mut tally = Tally::new(&loaded.scenario, Judging::OneRun);
-    tally.add(&run);
-    let mut summaries = [tally.finish(|seed| loaded.replay_command(seed))];
-    loaded.scenario.explain(&mut summaries[0], NonZeroUsize::MIN);
-    print(|out| match args.format {
-        Format::Json => {
-            write_json(out, &summaries, started.elapsed(), trace.as_ref().map(|trace| &trace.0[..]))
-        }
-        Format::Text => {
-            trace.iter().try_for_each(|(lines, detail)| write_trace(&mut *out, lines, *detail))?;
-            write_summary(out, &summaries[0])
-        }
-    })?;
-    if let Some(page) = page {
-        page.commit(report_html(&summaries, &[exhibit(&loaded.scenario, &run)]).as_bytes())?;
-    }
-    Ok(summaries[0].verdict)
 }

@@ -7,7 +7,7 @@ use super::shape;
 use crate::checks::{Invariant, Violation};
 use crate::time::{Span, Time};
 use crate::topology::{NodeId, NodeKind};
-use crate::world::{Posture, RecordKind, Topic};
+use crate::world::{NETWORK_LAYER, Posture, RecordKind, Topic};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
@@ -38,7 +38,8 @@ pub(super) fn tell(outline: &mut Outline, violation: &Violation) -> String {
     });
     outline.add(Essential, own);
     if violation.invariant == Invariant::Panic {
-        outline.add(Essential, outline.records().rev().take(3));
+        outline
+            .add(Essential, outline.records().filter(|record| record.layer != NETWORK_LAYER).rev().take(3));
     }
 
     // The faults that led here are the last before things stood still, and any since.
@@ -113,7 +114,8 @@ struct Habit<'a> {
 fn habits<'a>(outline: &Outline<'a>, node: NodeId, since: Time) -> Vec<Habit<'a>> {
     let mut habits = IndexMap::<_, Habit, FxBuildHasher>::default();
     let is_telling = |record: &Placed| {
-        record.is_decision() || (record.kind == RecordKind::Failure && record.operation.is_none())
+        let is_failed_call = record.kind == RecordKind::Failure && record.layer != NETWORK_LAYER;
+        record.is_decision() || (is_failed_call && record.operation.is_none())
     };
     for record in outline.records().filter(|record| record.node == Some(node) && is_telling(record)) {
         let habit =

@@ -201,7 +201,7 @@ impl<N: Node> Context<'_, N> {
     #[inline]
     pub fn stored(&mut self, effect: StoreEffect, key: Key, operation: OperationId, reason: &'static str) {
         let node = self.node;
-        if !self.is_traced() || !self.kernel.wants(RecordKind::Store(effect), "storage", Some(operation)) {
+        if !self.is_traced() || !self.kernel.wants(RecordKind::Store(effect), Some(operation)) {
             return;
         }
         self.kernel.record(|| {

@@ -70,7 +70,7 @@ impl<N: Node> Input<N> {
     fn trace(&self, node: NodeId, cause: Cause, kernel: &mut Kernel<N>) {
         let record = self.classify(node);
         kernel.cause = None;
-        if kernel.wants(record.kind, record.layer, record.operation) {
+        if kernel.wants(record.kind, record.operation) {
             let fault = kernel.belonging(cause).1.filter(|_| matches!(self, Input::Reply(_, _, Err(_))));
             kernel.begin(cause, || Record { text: self.describe(), fault, ..record });
         }

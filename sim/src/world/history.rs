@@ -17,7 +17,6 @@ pub(crate) enum Origin {
     Workload(u8),
     Script,
     /// The user's own code.
-    #[cfg_attr(not(madsim), expect(dead_code))]
     Client,
     Probe,
 }

@@ -8,7 +8,7 @@ use super::network::{Network, Route};
 use super::offices::Offices;
 use super::runaway::Standstill;
 use super::streams::{Connection, Streams};
-use super::trace::{Cause, NETWORK_LAYER, Record, RecordKind, Tracing};
+use super::trace::{Cause, Record, RecordKind, Tracing};
 use super::{Conditions, Notice, queue::EventQueue};
 use crate::model::Node;
 use crate::operation::{Key, OperationId};
@@ -231,19 +231,18 @@ impl<N: Node> Kernel<N> {
     }
 
     /// Whether the trace wants a record. Asking first saves formatting those that it does not.
-    pub fn wants(&self, kind: RecordKind, layer: &str, operation: Option<OperationId>) -> bool {
+    pub fn wants(&self, kind: RecordKind, operation: Option<OperationId>) -> bool {
         let Tracing::Keys(keys) = &self.tracing else { return true };
         match (self.key_of(operation), kind) {
             (Some(key), _) => keys.contains(&key),
             (None, RecordKind::Delivery | RecordKind::Timer) => operation.is_some(),
-            (None, RecordKind::Failure) => operation.is_some() || layer != NETWORK_LAYER,
             (None, _) => true,
         }
     }
 
     #[cold]
     fn push_record(&mut self, record: Record) -> Cause {
-        if !self.wants(record.kind, record.layer, record.operation) {
+        if !self.wants(record.kind, record.operation) {
             return None;
         }
         let key = record.key.or(self.key_of(record.operation));

@@ -5,6 +5,7 @@ mod clock;
 mod context;
 mod delivery;
 mod engine;
+mod fact_watch;
 mod fault;
 mod history;
 #[cfg(madsim)]
@@ -38,15 +39,15 @@ pub(crate) use network::{CutMode, Effect, Routes};
 pub(crate) use observe::Status;
 pub(crate) use offices::Overlap;
 pub(crate) use posture::{Duty, Posture, Postures};
-pub(crate) use trace::{Topic, Tracing};
+pub(crate) use trace::{NETWORK_LAYER, Topic, Tracing};
 
-use crate::fact::Fact;
 use crate::model::{Model, Node};
 use crate::operation::{Key, Operation, OperationId, Outcome, Particulars, Verb};
 use crate::random::Digest;
 use crate::time::{Span, SpanRange, Time};
-use crate::topology::{LinkId, NodeId, ShardId, SiteId, Topology};
+use crate::topology::{NodeId, ShardId, SiteId, Topology};
 use delivery::Input;
+use fact_watch::FactWatch;
 use kernel::Kernel;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -119,9 +120,6 @@ impl<N: Node> Machine<N> {
     }
 }
 
-/// A node's facts, each with its index in [`Model::FACTS`] and what it is about.
-type Facts = Vec<(usize, Option<ShardId>, Option<LinkId>, Fact)>;
-
 /// One run's machines and everything between them. A clone carries on exactly as the original.
 pub struct World<M: Model> {
     model: Arc<M>,
@@ -132,8 +130,7 @@ pub struct World<M: Model> {
     is_watched: bool,
     /// Watched or traced; one flag keeps the event loop to one test.
     is_observed: bool,
-    traced_facts: Vec<Facts>,
-    spare_facts: Facts,
+    fact_watch: FactWatch,
     postures: Postures,
 }
 
@@ -146,8 +143,7 @@ impl<M: Model> Clone for World<M> {
             machines: self.machines.clone(),
             kernel: self.kernel.clone(),
             injected: self.injected.clone(),
-            traced_facts: self.traced_facts.clone(),
-            spare_facts: Facts::new(),
+            fact_watch: self.fact_watch.clone(),
             postures: self.postures.clone(),
             ..*self
         }
@@ -160,18 +156,18 @@ impl<M: Model> World<M> {
         World {
             machines: topology.node_ids().map(|_| Machine::Down { disk: None, by: None }).collect(),
             kernel: Kernel::new(&topology, conditions, M::MOMENTS, seed),
-            traced_facts: vec![Facts::new(); topology.node_ids().len()],
             model,
             topology,
             injected: fault::Injected::default(),
             is_watched: false,
             is_observed: false,
-            spare_facts: Facts::new(),
+            fact_watch: FactWatch::default(),
             postures: Postures::new(),
         }
     }
 
     pub(crate) fn enable_trace(&mut self, tracing: Tracing) {
+        self.fact_watch = FactWatch::new(M::FACTS, self.machines.len());
         self.kernel.tracing = tracing;
         self.postures = vec![Vec::new(); self.machines.len()];
         self.kernel.trace = Some(Vec::new());

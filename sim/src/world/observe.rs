@@ -1,9 +1,8 @@
 //! Reading nodes from outside, for scripts, checkers and traces. Nodes cannot do this.
 
 use super::offices::Office;
-use super::trace::{Record, RecordKind, Topic};
 use super::{Machine, Notice, World};
-use crate::fact::{self, Fact, Query, Subject};
+use crate::fact::{self, Fact, Query};
 use crate::model::{Model, Node};
 use crate::time::Time;
 use crate::topology::{LinkId, NodeId, ShardId, SiteId};
@@ -120,49 +119,8 @@ impl<M: Model> World<M> {
         if self.is_watched {
             self.kernel.notices.push_back(Notice::Changed(node));
         }
-        if self.kernel.trace.is_some() {
-            self.trace_facts(node);
+        if self.is_traced() && (self.trace_facts(node) || self.has_changed_status(node)) {
             self.trace_posture(node);
         }
-    }
-
-    /// It follows every event, and they seldom change a fact, so it compares them all at once.
-    fn trace_facts(&mut self, node: NodeId) {
-        let mut facts = std::mem::take(&mut self.spare_facts);
-        facts.clear();
-        let (topology, site) = (&self.topology, self.topology.node(node).site);
-        let shards = topology.site(site).shard_ids().filter(|&shard| self.holds(node, shard));
-        let subjects = (shards.map(|shard| (Subject::Shard, Some(shard), None)))
-            .chain(topology.links_from(site).map(|(link, _)| (Subject::Link, None, Some(link))))
-            .chain([(Subject::Node, None, None)]);
-        let (process, now) = (self.process(node), self.kernel.hosts[node.index()].clock.read(self.now()));
-        for (subject, shard, link) in subjects {
-            for (index, spec) in
-                M::FACTS.iter().enumerate().filter(|(_, spec)| spec.traced && spec.subject == subject)
-            {
-                let value =
-                    process.and_then(|process| process.fact(Query { name: spec.name, shard, link, now }));
-                facts.extend(value.map(|value| (index, shard, link, value)));
-            }
-        }
-        let known = &mut self.traced_facts[node.index()];
-        if facts != *known {
-            for (index, shard, link, value) in facts.iter().filter(|fact| !known.contains(fact)) {
-                let about = match (shard, link) {
-                    (Some(shard), _) => format!("{shard}: "),
-                    (_, Some(link)) => {
-                        format!("link to {}: ", topology.site(topology.links[link.index()].to).name)
-                    }
-                    _ => String::new(),
-                };
-                let (text, topic) = (
-                    format!("{about}{} = {value}", M::FACTS[*index].name),
-                    link.map_or(Topic::Other, |_| Topic::LinkFact),
-                );
-                self.kernel.record(|| Record::new(RecordKind::Fact, Some(node), "fact", text).about(topic));
-            }
-            std::mem::swap(known, &mut facts);
-        }
-        self.spare_facts = facts;
     }
 }

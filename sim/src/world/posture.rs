@@ -81,6 +81,10 @@ impl<M: Model> World<M> {
         }
     }
 
+    pub(super) fn has_changed_status(&self, node: NodeId) -> bool {
+        self.postures[node.index()].last().is_none_or(|last| last.1.status != self.status(node))
+    }
+
     pub(super) fn trace_posture(&mut self, node: NodeId) {
         if self.is_traced() {
             let (now, posture) = (self.now(), self.posture(node));

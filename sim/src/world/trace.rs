@@ -47,7 +47,7 @@ pub(crate) const NETWORK_LAYER: &str = "network";
 pub(crate) enum Tracing {
     #[default]
     Everything,
-    /// Faults, decisions and facts, but only the traffic and the writes of these keys.
+    /// Faults, decisions, facts and failed heartbeats, but only the traffic and the writes of these keys.
     Keys(Vec<Key>),
 }
 
