@@ -60,7 +60,22 @@ impl Document {
         let source = Arc::new(Source { name: name.to_owned(), text: text.to_owned() });
         let table = DeTable::parse(text).map_err(|error| {
             let place = Place { source: source.clone(), bytes: error.span().unwrap_or_default() };
-            place.problem(format!("this is not valid TOML: {}", error.message().trim_end()))
+            let problem = place.problem(format!("this is not valid TOML: {}", error.message().trim_end()));
+            // The parser's own words do not name these causes.
+            match text.get(place.bytes.start..).and_then(|rest| rest.chars().next()) {
+                Some('“' | '”' | '„' | '‘' | '’') => {
+                    problem.help("these quotes are curly; type straight ones")
+                }
+                Some(space) if space.is_whitespace() && !space.is_ascii() => {
+                    problem.help("this is a no-break or other special space; type a plain one")
+                }
+                Some('m' | 's' | 'h' | 'd')
+                    if text[..place.bytes.start].ends_with(|c: char| c.is_ascii_digit()) =>
+                {
+                    problem.help(r#"a duration needs quotes, as in "1.5s""#)
+                }
+                _ => problem,
+            }
         })?;
         Ok(Document(convert(&Spanned::new(0..0, DeValue::Table(table.into_inner())), &source, 0)?))
     }

@@ -7,6 +7,7 @@ use super::table::{Layer, Reading, Table};
 use crate::collection::CollectionId;
 use crate::time::{Span, SpanRange};
 use crate::topology::{NodeId, SiteId, Topology};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -114,8 +115,7 @@ impl Field {
             Content::Fraction(number) if number >= 0.0 && number.fract() == 0.0 => Some(number as u64),
             _ => None,
         };
-        let expected = || self.expected(&format!("a whole number from {} to {}", range.start(), range.end()));
-        whole.filter(|whole| range.contains(whole)).ok_or_else(expected)
+        self.within(whole, range, "a whole number")
     }
 
     pub fn number(&self, range: RangeInclusive<f64>) -> Result<f64, Problem> {
@@ -125,8 +125,17 @@ impl Field {
             Content::Fraction(number) => Some(number),
             _ => None,
         };
-        let expected = || self.expected(&format!("a number from {} to {}", range.start(), range.end()));
-        number.filter(|number| range.contains(number)).ok_or_else(expected)
+        self.within(number, range, "a number")
+    }
+
+    fn within<T>(&self, value: Option<T>, range: RangeInclusive<T>, kind: &str) -> Result<T, Problem>
+    where
+        T: PartialOrd + Display,
+    {
+        value.filter(|value| range.contains(value)).ok_or_else(|| {
+            let quotes = if matches!(self.item.content, Content::Text(_)) { ", without quotes" } else { "" };
+            self.expected(&format!("{kind} from {} to {}{quotes}", range.start(), range.end()))
+        })
     }
 
     /// Whether the value is `word`, ignoring case and taking `_` or a space for `-`.
