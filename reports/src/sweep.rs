@@ -19,6 +19,8 @@ pub struct Sweep {
     /// Those that vary.
     pub keys: Vec<String>,
     pub cells: Vec<SweepCell>,
+    /// Its last cell may then lack some seeds, and later cells are missing.
+    pub interrupted: bool,
 }
 
 /// One measure, with a point for each cell that has it.
@@ -92,7 +94,11 @@ impl Sweep {
     }
 
     fn heading(&self) -> String {
-        format!("{}: the same {} in each row", printable(&self.name), count(self.cells[0].runs, "seed"))
+        let (name, seeds) = (printable(&self.name), |cell: &SweepCell| count(cell.runs, "seed"));
+        match self.cells.last().filter(|_| self.interrupted) {
+            Some(last) => format!("{name}: interrupted after {} of row {}", seeds(last), self.cells.len()),
+            None => format!("{name}: the same {} in each row", seeds(&self.cells[0])),
+        }
     }
 
     pub fn write_table(&self, mut out: impl Write) -> io::Result<()> {

@@ -54,7 +54,9 @@ pub fn write_summary(mut out: impl Write, summary: &Summary) -> io::Result<()> {
     for LinkMeasures { from, to, lag, backlog, at_risk, catch_up, never_arrived } in &summary.links {
         let [backlog, at_risk, never_arrived] =
             [backlog, at_risk, never_arrived].map(|number| number.separate_with_commas());
-        writeln!(out, "{INDENT}link {from} -> {to}: lag {}; {never_arrived} never arrived", spread(lag))?;
+        let lag =
+            if lag.count() == 0 { "no write crossed".to_owned() } else { format!("lag {}", spread(lag)) };
+        writeln!(out, "{INDENT}link {from} -> {to}: {lag}; {never_arrived} never arrived")?;
         writeln!(
             out,
             "{INDENT}  at worst: backlog {backlog}, {at_risk} acknowledged writes at risk, {catch_up} to catch up"

@@ -7,10 +7,10 @@ use super::sources::{Program, Source};
 use anyhow::{Context, Result, bail, ensure};
 use riftsim_sim::{Judging, Model, Tally, Totals, Verdict};
 use serde::{Deserialize, Serialize};
-use std::fs;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
+use std::{fmt, fs};
 
 pub const SHARD_FILE: &str = "shard.bin";
 const SHARDS_MAX: u64 = 100_000;
@@ -40,6 +40,12 @@ impl Shard {
     }
 }
 
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
 /// What a shard did of one scenario.
 #[derive(Serialize, Deserialize)]
 pub struct Part {
@@ -62,8 +68,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), self))?)
+    pub fn to_bytes(&self, rows_hash: u64) -> Result<Vec<u8>> {
+        Ok(postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), self, rows_hash))?)
     }
 
     fn read(folder: &Path) -> Result<Manifest> {
@@ -76,8 +82,12 @@ impl Manifest {
             "it must be merged by riftsim {}",
             version.escape_debug()
         );
-        let manifest: Manifest = postcard::from_bytes(rest).with_context(damaged)?;
+        let (manifest, rows_hash): (Manifest, u64) = postcard::from_bytes(rest).with_context(damaged)?;
         ensure!(manifest.is_whole, "its run stopped before its last seed");
+        ensure!(
+            ResultFolder::hash_rows(folder)? == rows_hash,
+            "its CSV files have been cut short or changed since it ran"
+        );
         Ok(manifest)
     }
 
@@ -88,7 +98,7 @@ impl Manifest {
         };
         let differences = [
             (self.shard.count != other.shard.count, "the number of shards"),
-            (differ(|one, other| one.source != other.source), "their scenarios"),
+            (differ(|one, other| one.source != other.source), "their scenarios, or the paths that name them"),
             (self.setup.options() != other.setup.options(), "--set, --engine or --search"),
             (differ(|one, other| one.seeds != other.seeds), "their seeds"),
         ];

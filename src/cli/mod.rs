@@ -2,6 +2,7 @@
 
 mod args;
 mod browse;
+mod interruption;
 mod merge;
 mod output;
 mod replay;
@@ -17,6 +18,7 @@ use args::{Cli, Command};
 use clap::Parser;
 use riftsim_sim::{Model, Problem, Verdict};
 use sources::Program;
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Runs the `riftsim` command line with the model `M`.
@@ -59,7 +61,7 @@ fn execute<M: Model>(mut program: Program<M>) -> ExitCode {
         Command::Run(args) => run::run::<M>(&args, &program),
         Command::Replay(args) => replay::replay::<M>(&args, &program),
         Command::Shrink(args) => shrink::shrink::<M>(&args, &program).map(passed),
-        Command::Sweep(args) => sweep::sweep::<M>(&args, &program).map(passed),
+        Command::Sweep(args) => sweep::sweep::<M>(&args, &program),
         Command::Merge(args) => merge::merge(&args, &program),
         Command::Schema { markdown } => browse::schema(markdown, &program).map(passed),
         Command::Completions { shell } => browse::completions(shell).map(passed),
@@ -73,7 +75,12 @@ fn execute<M: Model>(mut program: Program<M>) -> ExitCode {
         Ok(Verdict::Pass) => ExitCode::SUCCESS,
         Ok(Verdict::Fail) => ExitCode::from(1),
         Err(error) => {
-            eprintln!("{}{error:#}", if error.is::<Problem>() { "" } else { "error: " });
+            // `eprintln!` would panic on a closed pipe.
+            _ = writeln!(
+                std::io::stderr(),
+                "{}{error:#}",
+                if error.is::<Problem>() { "" } else { "error: " }
+            );
             ExitCode::from(2)
         }
     }

@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Seek, StdoutLock, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::Xxh3;
 
 /// A reader that has seen enough, like `head`, changes neither the work nor the exit code.
 pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<()> {
@@ -55,18 +57,30 @@ impl WholeFile {
     }
 
     /// Adds `rest` to whatever has been written, and gives the file its name.
-    pub fn commit(mut self, rest: &[u8]) -> Result<()> {
-        let mut commit = || {
-            // Made as any other file is, so that it gets the usual permissions.
-            let mut named = tempfile::Builder::new()
-                .prefix(".riftsim-")
-                .make_in(folder_of(&self.path), |path| File::create_new(path))?;
-            self.draft.rewind()?;
-            io::copy(&mut self.draft, &mut named)?;
-            named.write_all(rest)?;
-            named.persist(&self.path).map(drop).map_err(io::Error::from)
-        };
-        commit().with_context(|| complaint(&self.path))
+    pub fn commit(self, rest: &[u8]) -> Result<()> {
+        WholeFile::commit_together([(self, rest)])
+    }
+
+    /// None takes its name until all are written, so a full disk leaves no new file beside old ones.
+    pub fn commit_together<'a>(files: impl IntoIterator<Item = (WholeFile, &'a [u8])>) -> Result<()> {
+        let written = files.into_iter().map(|(mut file, rest)| {
+            Ok((file.write_out(rest).with_context(|| complaint(&file.path))?, file.path))
+        });
+        for (named, path) in written.collect::<Result<Vec<_>>>()? {
+            named.persist(&path).with_context(|| complaint(&path))?;
+        }
+        Ok(())
+    }
+
+    fn write_out(&mut self, rest: &[u8]) -> io::Result<NamedTempFile> {
+        // Made as any other file is, so that it gets the usual permissions.
+        let mut named = tempfile::Builder::new()
+            .prefix(".riftsim-")
+            .make_in(folder_of(&self.path), |path| File::create_new(path))?;
+        self.draft.rewind()?;
+        io::copy(&mut self.draft, &mut named)?;
+        named.write_all(rest)?;
+        Ok(named)
     }
 }
 
@@ -98,20 +112,35 @@ impl ResultFolder {
         StoredRows::new(CSV_FILES.map(|name| path.join(name)))
     }
 
+    /// A hash of the CSV files in a folder, by which `merge` knows that they came whole.
+    pub fn hash_rows(path: &Path) -> Result<u64> {
+        let mut hash = Xxh3::new();
+        for name in CSV_FILES {
+            let hashed = File::open(path.join(name)).and_then(|mut file| io::copy(&mut file, &mut hash));
+            hashed.with_context(|| format!("cannot read its {name}"))?;
+        }
+        Ok(hash.digest())
+    }
+
     pub fn add(&mut self, scenario: &str, run: &Run) -> Result<()> {
         self.runs.add(scenario, run).with_context(|| complaint(&self.path))
     }
 
     pub fn finish(mut self, summaries: &[Summary], wall: Duration, manifest: Option<Manifest>) -> Result<()> {
         self.runs.flush().with_context(|| complaint(&self.path))?;
-        // An earlier shard's would no longer fit the files beside it.
-        let shard_file = self.path.join(SHARD_FILE);
-        if shard_file.exists() {
-            fs::remove_file(&shard_file).with_context(|| complaint(&shard_file))?;
-        }
         let json = text_of(|out| write_json(out, summaries, wall, None));
         let rests = ["", "", &json, &junit_xml(summaries, wall), &report_html(summaries, &self.exhibits)];
-        self.files.into_iter().zip(rests).try_for_each(|(file, rest)| file.commit(rest.as_bytes()))?;
-        manifest.map_or(Ok(()), |manifest| WholeFile::create(&shard_file)?.commit(&manifest.to_bytes()?))
+        WholeFile::commit_together(self.files.into_iter().zip(rests.map(str::as_bytes)))?;
+        let shard_file = self.path.join(SHARD_FILE);
+        match manifest {
+            Some(manifest) => {
+                WholeFile::create(&shard_file)?.commit(&manifest.to_bytes(Self::hash_rows(&self.path)?)?)
+            }
+            // An earlier shard's would no longer fit the files beside it.
+            None if shard_file.exists() => {
+                fs::remove_file(&shard_file).with_context(|| complaint(&shard_file))
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -3,8 +3,8 @@
 use super::args::{Format, ReplayArgs};
 use super::output::{WholeFile, print};
 use super::run::stopwatch;
-use super::sources::{Program, load_one};
-use anyhow::{Error, Result};
+use super::sources::{Program, is_scenario_name, load_one};
+use anyhow::{Error, Result, ensure};
 use riftsim_reports::{Detail, Exhibit, report_html, trace_lines, write_json, write_summary, write_trace};
 use riftsim_sim::{Judging, Model, Tally, Verdict};
 use std::cell::LazyCell;
@@ -12,6 +12,7 @@ use std::cell::LazyCell;
 pub fn replay<M: Model>(args: &ReplayArgs, program: &Program<M>) -> Result<Verdict> {
     let filter = args.filter.filter()?;
     let loaded = load_one::<M>("replay", &args.scenario, &args.setup, program)?;
+    ensure!(!args.html.as_deref().is_some_and(is_scenario_name), "--html would write a page to a .toml file");
     let page =
         args.html.as_deref().map(|path| WholeFile::create_beside(path, loaded.location())).transpose()?;
     let (scenario, seed, started) = (&loaded.scenario, args.seed, stopwatch());

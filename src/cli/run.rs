@@ -1,6 +1,7 @@
 //! `run`.
 
 use super::args::{Format, RunArgs, Seeds, jobs};
+use super::interruption::Interruption;
 use super::merge::{Manifest, Part};
 use super::output::{ResultFolder, print};
 use super::sources::{Loaded, Program, load};
@@ -8,10 +9,9 @@ use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use riftsim_reports::{Exhibit, printable, write_json, write_summary, write_totals};
 use riftsim_sim::{Judging, Model, Summary, Tally, Verdict};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 #[expect(clippy::disallowed_methods, reason = "times the command, and never enters a run")]
@@ -63,22 +63,20 @@ impl Report {
 
     pub fn finish(mut self, wall: Duration, manifest: Option<Manifest>) -> Result<Verdict> {
         print(|out| match self.format {
-            Format::Text => write_totals(out, &self.summaries, wall),
+            Format::Text => {
+                if let Some(Manifest { shard, .. }) = &manifest {
+                    writeln!(
+                        out,
+                        "This is only shard {shard}; `merge` judges the campaign, from each shard's --out."
+                    )?;
+                }
+                write_totals(out, &self.summaries, wall)
+            }
             Format::Json => write_json(out, &self.summaries, wall, None),
         })?;
         self.folder.take().map(|folder| folder.finish(&self.summaries, wall, manifest)).transpose()?;
         Ok(self.verdict())
     }
-}
-
-/// The first signal sets the flag, and a second ends the process.
-fn interruption() -> Result<Arc<AtomicBool>> {
-    let flag = Arc::default();
-    for &signal in signal_hook::consts::TERM_SIGNALS {
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&flag))?;
-        signal_hook::flag::register(signal, Arc::clone(&flag))?;
-    }
-    Ok(flag)
 }
 
 pub fn run<M: Model>(args: &RunArgs, program: &Program<M>) -> Result<Verdict> {
@@ -91,17 +89,17 @@ pub fn run<M: Model>(args: &RunArgs, program: &Program<M>) -> Result<Verdict> {
     );
     let scenarios = load::<M>(&args.scenarios, &args.setup, program)?;
     let folder = args.out.as_deref().map(ResultFolder::create).transpose()?;
-    let (mut report, is_interrupted) = (Report::new(folder, args.format, jobs(args.jobs)), interruption()?);
+    let (mut report, interruption) =
+        (Report::new(folder, args.format, jobs(args.jobs)), Interruption::watch()?);
     let (started, mut parts) = (stopwatch(), Vec::new());
     for (index, loaded) in scenarios.iter().enumerate() {
         let share = args
             .budget
             .map(|budget| budget.saturating_sub(started.elapsed()) / (scenarios.len() - index) as u32);
         let began = stopwatch();
-        let must_stop =
-            || is_interrupted.load(Ordering::Relaxed) || share.is_some_and(|share| began.elapsed() >= share);
+        let must_stop = || interruption.has_come() || share.is_some_and(|share| began.elapsed() >= share);
         let (tally, part) = campaign(loaded, args, &mut report.folder, must_stop)?;
-        let was_interrupted = is_interrupted.load(Ordering::Relaxed);
+        let was_interrupted = interruption.has_come();
         report.add(loaded, tally, was_interrupted.then_some("the campaign was interrupted"))?;
         parts.extend(part);
         if was_interrupted || (args.fail_fast && report.verdict() == Verdict::Fail) {
@@ -112,7 +110,7 @@ pub fn run<M: Model>(args: &RunArgs, program: &Program<M>) -> Result<Verdict> {
     let manifest =
         args.shard.map(|shard| Manifest { shard, setup: args.setup.clone(), is_whole, wall, parts });
     let verdict = report.finish(wall, manifest)?;
-    Ok(if is_interrupted.load(Ordering::Relaxed) { Verdict::Fail } else { verdict })
+    Ok(if interruption.has_come() { Verdict::Fail } else { verdict })
 }
 
 /// Also returns what `merge` would need, if it ran all its seeds.

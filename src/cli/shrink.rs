@@ -5,14 +5,16 @@ use super::output::{WholeFile, print};
 use super::sources::{Program, command, load_one};
 use anyhow::{Context, Result, ensure};
 use riftsim_reports::write_shrunk;
-use riftsim_sim::{Model, SHRUNK_MARK, Scenario};
+use riftsim_sim::{Model, SHRUNK_MARK};
 
 pub fn shrink<M: Model>(args: &ShrinkArgs, program: &Program<M>) -> Result<()> {
     let loaded = load_one::<M>("shrink", &args.scenario, &args.setup, program)?;
     let file = WholeFile::create_beside(&args.out, loaded.location())?;
-    let existing = std::fs::read_to_string(&args.out).unwrap_or_default();
+    let existing = std::fs::read(&args.out).unwrap_or_default();
+    let existing = String::from_utf8_lossy(&existing);
+    // Even a scenario that is half written, and does not parse, names a preset.
     ensure!(
-        existing.contains(SHRUNK_MARK) || Scenario::<M>::parse("", &existing, &[]).is_err(),
+        existing.contains(SHRUNK_MARK) || !existing.contains("preset"),
         "`{}` is a scenario that `shrink` did not write; remove it, or choose another name",
         args.out.display()
     );

@@ -88,7 +88,7 @@ pub fn find_bundled<'a>(bundle: &'a [Bundled], typed: &str) -> Vec<&'a Bundled> 
 pub fn load<M: Model>(arguments: &[String], setup: &Setup, program: &Program<M>) -> Result<Vec<Loaded<M>>> {
     let mut loaded = Vec::new();
     for argument in arguments {
-        for (location, text) in texts(argument, &program.bundle)? {
+        for (location, text) in texts::<M>(argument, &program.bundle)? {
             loaded.push(Source { location, text }.load(setup, program)?);
         }
     }
@@ -108,7 +108,7 @@ pub fn load_one<M: Model>(
     }
 }
 
-fn texts(argument: &str, bundle: &[Bundled]) -> Result<Vec<(String, String)>> {
+fn texts<M: Model>(argument: &str, bundle: &[Bundled]) -> Result<Vec<(String, String)>> {
     if Path::new(argument).is_dir() {
         return folder(argument);
     }
@@ -116,12 +116,20 @@ fn texts(argument: &str, bundle: &[Bundled]) -> Result<Vec<(String, String)>> {
     let bundled = if argument.ends_with(".toml") { Vec::new() } else { find_bundled(bundle, argument) };
     if Path::new(argument).exists() {
         Ok(vec![(argument.to_owned(), read(argument)?)])
+    } else if bundled.is_empty() && M::PRESETS.iter().any(|preset| preset.name == argument) {
+        bail!(
+            "`{argument}` is a preset, for a scenario to name\n  = help: `list` names the bundled scenarios"
+        )
     } else if bundled.is_empty() {
         let help = suggest(argument, bundle.iter().map(|bundled| bundled.name.as_str()));
         bail!("`{argument}` is not a file, a folder or a bundled scenario\n  = help: {help}")
     } else {
         Ok(bundled.into_iter().map(|bundled| (bundled.name.clone(), bundled.text.to_owned())).collect())
     }
+}
+
+pub fn is_scenario_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 fn folder(path: &str) -> Result<Vec<(String, String)>> {
@@ -133,9 +141,7 @@ fn folder(path: &str) -> Result<Vec<(String, String)>> {
         WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
     {
         let entry = entry?;
-        if entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        {
+        if entry.file_type().is_file() && is_scenario_name(entry.path()) {
             let file = entry.path().to_string_lossy();
             files.push((file.to_string(), read(&file)?));
         }

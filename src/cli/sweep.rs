@@ -1,16 +1,18 @@
 //! `sweep`.
 
 use super::args::{Format, SearchKind, SweepArgs, jobs};
+use super::interruption::Interruption;
 use super::output::{WholeFile, make_folder, print};
 use super::run::progress_bar;
 use super::sources::{Program, load_one};
 use anyhow::{Result, bail, ensure};
 use riftsim_reports::{Sweep, printable};
-use riftsim_sim::Model;
+use riftsim_sim::{Model, Verdict};
+use std::ops::ControlFlow;
 
 const CELLS_MAX: usize = 1_000;
 
-pub fn sweep<M: Model>(args: &SweepArgs, program: &Program<M>) -> Result<()> {
+pub fn sweep<M: Model>(args: &SweepArgs, program: &Program<M>) -> Result<Verdict> {
     let keys: Vec<_> = args.vary.iter().map(|axis| axis.key.clone()).collect();
     ensure!(
         args.setup.search == SearchKind::Random,
@@ -52,21 +54,27 @@ pub fn sweep<M: Model>(args: &SweepArgs, program: &Program<M>) -> Result<()> {
 
     let runs = (seeds.end() - seeds.start()).saturating_add(1).saturating_mul(grid.len() as u64);
     let progress = progress_bar(scenarios[0].name(), Some(runs));
-    let cells = (scenarios.iter().zip(grid))
-        .map(|(scenario, values)| {
-            scenario.measure(values, seeds.clone(), jobs(args.jobs), || progress.inc(1))
-        })
-        .collect();
+    let (interruption, mut cells) = (Interruption::watch()?, Vec::new());
+    let tick = || {
+        progress.inc(1);
+        if interruption.has_come() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    for (scenario, values) in scenarios.iter().zip(grid) {
+        cells.push(scenario.measure(values, seeds.clone(), jobs(args.jobs), tick));
+        if interruption.has_come() {
+            break;
+        }
+    }
     progress.finish_and_clear();
 
-    let sweep = Sweep { name: scenarios[0].name().to_owned(), keys, cells };
+    let sweep =
+        Sweep { name: scenarios[0].name().to_owned(), keys, cells, interrupted: interruption.has_come() };
     print(|out| match args.format {
         Format::Text => sweep.write_table(out),
         Format::Json => sweep.write_json(out),
     })?;
     if let Some([csv, html]) = files {
-        csv.commit(&sweep.csv()?)?;
-        html.commit(sweep.html().as_bytes())?;
+        WholeFile::commit_together([(csv, &sweep.csv()?[..]), (html, sweep.html().as_bytes())])?;
     }
-    Ok(())
+    Ok(if interruption.has_come() { Verdict::Fail } else { Verdict::Pass })
 }

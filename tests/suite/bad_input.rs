@@ -22,7 +22,10 @@ fn mistakes_in_a_cluster_point_at_their_line() {
     for (line, advice) in [
         ("nodes = ", "not valid TOML"),
         ("nodse = 5", "did you mean `nodes`?"),
-        ("nodes = '5'", "a whole number from 1 to 1000"),
+        ("nodes =\u{a0}5", "no-break"),
+        ("storage.sync = “fsync”", "curly"),
+        ("nodes = '5'", "a whole number from 1 to 1000, without quotes"),
+        ("election.leader_vote_wait = 1.5s", "needs quotes"),
         ("nodes = 0", "a whole number from 1 to 1000"),
         ("replicas = 4", "4 replicas of a shard need 4 nodes"),
         ("leader_vote_wait = '1m'", "did you mean `election.leader_vote_wait`?"),
@@ -48,6 +51,11 @@ fn mistakes_in_a_cluster_point_at_their_line() {
     assert_refused("[cluster]\npresett = 'full'", &[], "bad.toml:2:", "did you mean `preset`?");
     assert_refused("[clutser]\npreset = 'full'", &[], "bad.toml:1:", "did you mean `cluster`?");
     assert_refused("", &[], "bad.toml", "no cluster");
+    for step in ["do = 'wait', at = '20d'", "do = 'crash', node = 'n1', for = '1s..20d'"] {
+        let text =
+            format!("cluster.preset = 'full'\nworkloads = [{{ rate = 1000 }}]\nsteps = [{{ {step} }}]");
+        assert_refused(&text, &[], "bad.toml:2:", "at most 20000000 operations");
+    }
 }
 
 #[test]

@@ -75,6 +75,24 @@ fn a_destroyed_sites_writes_are_judged_at_its_links_targets() {
 }
 
 #[test]
+fn a_bound_on_lag_does_not_pass_when_the_link_points_the_wrong_way() {
+    let text = r#"
+        seeds = 1
+        duration = "10s"
+        sites = { east.preset = "solr-8.7", west.preset = "solr-8.7" }
+        links = [{ from = "east", to = "west", preset = "xdr-4" }]
+        workloads = [{ site = "east" }]
+        check.max_lag = "1m"
+    "#;
+    assert_passes::<riftsim::Clusters>(text, &[]);
+    let summary = campaign::<riftsim::Clusters>(text, &["workloads.0.site=west"]);
+    assert_eq!(
+        summary.unmet,
+        ["`max-lag` had nothing to judge: no write was due to cross a link in any run"]
+    );
+}
+
+#[test]
 fn a_pass_must_mean_something() {
     let text = r#"
         seeds = 2
@@ -91,8 +109,15 @@ fn a_pass_must_mean_something() {
         ("steps=[{ do = 'wait', on = 'master-elected' }]", "fired in no run"),
         ("steps=[{ do = 'crash', node = 'vault' }]", "no workload operation was acknowledged"),
         ("chaos={ faults = ['crash'], every = '1h' }", "chaos injected no fault"),
+        (
+            "chaos={ faults = ['crash'], every = '1h' }; steps=[{ do = 'isolate', node = 'n3' }]",
+            "chaos injected no fault",
+        ),
+        ("check.also=['no-stale-read']", "nothing was read"),
+        ("check.also=['single-leader']; workloads.0.mix={ read = 1 }", "nothing was written"),
+        ("check.also=['sites-converge']", "no write was due to cross"),
     ] {
-        let summary = campaign::<Toy>(text, &[overrides]);
+        let summary = campaign::<Toy>(text, &overrides.split("; ").collect::<Vec<_>>());
         assert_eq!(summary.verdict, Verdict::Fail, "with {overrides}");
         assert!(summary.violations.is_empty() && summary.unmet[0].contains(reason), "{summary:#?}");
     }

@@ -118,6 +118,8 @@ fn bad_input_exits_2_before_anything_runs() {
         ("replay without-lir --seed 0 --trace --key 999", "touches the key `999`"),
         ("replay without-lir --seed 0 --trace --from 2s --until 1s", "later than --until"),
         ("replay without-lir --seed 0 --html src", "not an ordinary file"),
+        ("replay without-lir --seed 0 --html absent/mine.toml", "to a .toml file"),
+        ("run solr-8.7", "is a preset"),
         ("shrink without-lir --seed 0 --out no/such/folder.toml", "cannot write results"),
         ("sweep without-lir --vary cluster.nodes", "expected KEY=A,B"),
         ("sweep without-lir --vary cluster.nodes=2,", "a value is missing"),

@@ -63,7 +63,8 @@ fn merge_refuses_what_is_not_one_whole_campaign() {
     ] {
         within(folder.path(), &format!("run without-lir {options} --out {out}"));
     }
-    fs::write(folder.path().join("cut/runs.csv"), "scenario\n").unwrap();
+    let rows = fs::read(folder.path().join("cut/runs.csv")).unwrap();
+    fs::write(folder.path().join("cut/runs.csv"), &rows[..rows.len() - 3]).unwrap();
     for (folders, cause) in [
         ("first", "shard 1/2 is missing"),
         ("first second first", "both shard 0"),
@@ -72,7 +73,7 @@ fn merge_refuses_what_is_not_one_whole_campaign() {
         ("first changed", "--set"),
         ("first hasty", "stopped before its last seed"),
         ("first plain", "not the --out folder of a run with --shard"),
-        ("first cut", "rows are missing"),
+        ("first cut", "cut short or changed"),
     ] {
         let refused = within(folder.path(), &format!("merge {folders} --out merged"));
         assert!(refused.code == 2 && refused.stderr.contains(cause), "{folders}: {}", refused.stderr);
@@ -116,7 +117,11 @@ fn a_signal_keeps_the_finished_runs_and_is_no_pass() {
         let mut child = command.spawn().unwrap();
         let mut lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines();
         assert!(lines.next().unwrap().unwrap().starts_with("PASS"));
-        kill_process(Pid::from_child(&child), signal).unwrap();
+        // Twice, as `timeout` sends it.
+        for _ in 0..2 {
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
         assert_eq!(child.wait().unwrap().code(), Some(1));
         let calm = &summary(&folder.path().join("out"))[1];
         assert!(
@@ -125,6 +130,26 @@ fn a_signal_keeps_the_finished_runs_and_is_no_pass() {
         );
         assert_eq!(fs::read_dir(folder.path().join("out")).unwrap().count(), 5);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_interrupted_sweep_keeps_its_rows_and_is_no_pass() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let folder = tempdir().unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_riftsim"));
+    command.args("sweep min-rf --vary settle=1h,2h --seeds 4000000000 --out out".split(' '));
+    let child = command.current_dir(&folder).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    // It has no second thread until it watches for signals.
+    while fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().count() < 2 {
+        assert!(fs::read_link(format!("/proc/{}/exe", child.id())).is_ok(), "it has exited");
+        std::thread::yield_now();
+    }
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stdout).unwrap().contains("interrupted after"));
+    assert_eq!(fs::read_to_string(folder.path().join("out/sweep.csv")).unwrap().lines().count(), 2);
 }
 
 #[test]

@@ -157,3 +157,10 @@ fn neither_a_destroyed_client_nor_an_idle_script_is_an_outage() {
                  { do = 'write', keys = 1, after = '10m' }, { do = 'destroy', node = 'c1' }";
     assert_passes::<Clusters>(&scenario(steps), &["check.max_unavailable=5s", "seeds=1"]);
 }
+
+#[test]
+fn a_workload_keeps_a_rate_whose_interval_is_no_whole_microsecond() {
+    let text = "duration = '10ms'\ncluster.preset = 'solr-8.7'\nworkloads = [{ rate = 600_000 }]";
+    let attempted = parse::<Clusters>(text, &[]).run(0).writes.attempted;
+    assert!((5_700..6_300).contains(&attempted), "{attempted}");
+}

@@ -63,8 +63,10 @@ fn it_gives_the_same_file_each_time_and_spoils_nothing_when_it_refuses() {
     let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
 
     assert_eq!((shrink("--out one.toml").code, shrink("--out two.toml").code), (0, 0));
+    fs::write(folder.path().join("draft.toml"), "[cluster]\npreset = ").unwrap();
     for (rest, complaint) in [
         ("--out ./bug.toml", "the scenario itself"),
+        ("--out draft.toml", "did not write"),
         ("--out one.toml --set cluster.replication.lir=terms", "it breaks no invariant"),
         ("--out three.toml --invariant recovers", "it breaks only replicas-converge"),
     ] {
@@ -73,5 +75,5 @@ fn it_gives_the_same_file_each_time_and_spoils_nothing_when_it_refuses() {
     }
 
     assert_eq!((read("bug.toml"), read("one.toml")), (original, read("two.toml")));
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
 }

@@ -136,7 +136,7 @@ impl<M: Model> Family<M> {
 
 /// A step or `max_unavailable` may count on the full load.
 fn thinning_max<M>(Plan { script, checks, .. }: &Plan<M>) -> u64 {
-    let slowest = script.workloads.iter().map(|workload| workload.interval.as_micros()).max();
+    let slowest = script.workloads.iter().map(|workload| workload.interval_micros as u64).max();
     let slowest = slowest.filter(|_| script.steps.is_empty() && checks.max_unavailable.is_none());
     slowest.map_or(1, |slowest| (THINNED_INTERVAL_MAX.as_micros() / slowest.max(1)).max(1))
 }

@@ -62,12 +62,13 @@ fn by_place<Item, Done: Send, B>(
     work: impl Fn(Item, &dyn Fn(u64, Done) -> bool) -> bool + Sync,
     mut each: impl FnMut(Done) -> ControlFlow<B>,
 ) -> ControlFlow<B> {
+    let jobs = jobs.get().min(items.size_hint().1.unwrap_or(usize::MAX));
     let unclaimed = Mutex::new(items);
     let claim = || unclaimed.lock().expect("no thread panics holding it").next();
     let work = &work;
     std::thread::scope(|threads| {
         let (sender, finished) = mpsc::sync_channel(64);
-        for sender in vec![sender; jobs.get()] {
+        for sender in vec![sender; jobs] {
             threads.spawn(move || {
                 let hand_in = |place, done| sender.send((place, done)).is_ok();
                 while claim().is_some_and(|item| work(item, &hand_in)) {}

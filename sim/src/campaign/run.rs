@@ -3,10 +3,10 @@
 use crate::checks::{self, Checks, Clue, Findings, Invariant, Violation};
 use crate::measure::{LinkMeasures, ReadMeasures, ServiceMeasures};
 use crate::model::Model;
-use crate::operation::{Key, Outcome};
+use crate::operation::{Key, Outcome, Verb};
 use crate::random::Digest;
 use crate::scenario::Scenario;
-use crate::script::{self, Observations};
+use crate::script::{self, Observations, Striker};
 use crate::story::Trace;
 use crate::time::{Span, Time};
 use crate::world::{Engine, Origin, Tracing, Traffic, World};
@@ -22,7 +22,7 @@ pub struct Writes {
     pub lost: u64,
 }
 
-/// Whether the workloads, and any client of the user's, did anything.
+/// Whether the workloads, chaos and any client of the user's did anything.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct LoadSeen {
     /// A bit for each workload that issued an operation.
@@ -30,6 +30,9 @@ pub(super) struct LoadSeen {
     pub has_read: bool,
     pub has_written: bool,
     pub is_client_served: bool,
+    /// By anyone, answered or not.
+    pub has_tried_read: bool,
+    pub has_chaos_struck: bool,
 }
 
 /// What one seed came to.
@@ -156,6 +159,7 @@ impl Run {
         (run.steps_fired, run.is_cut_short) = (seen.steps_fired, seen.is_cut_short);
         run.failed_step = seen.failed_step.as_ref().map(|step| step.index);
         for strike in &seen.strikes {
+            run.load.has_chaos_struck |= strike.by == Striker::Chaos;
             run.struck.extend(strike.states.iter().map(|&state| (strike.disruption.kind().name(), state)));
         }
         run.service = seen.recoveries.as_ref().map(|recoveries| {
@@ -177,6 +181,7 @@ impl Run {
                 self.load.has_written |= entry.outcome == Outcome::Acknowledged;
             }
             self.load.is_client_served |= entry.origin == Origin::Client && entry.outcome.succeeded();
+            self.load.has_tried_read |= entry.verb == Verb::Read;
             self.writes.attempted += u64::from(entry.verb.changes_data());
             self.writes.acknowledged +=
                 u64::from(entry.verb.changes_data() && entry.outcome == Outcome::Acknowledged);

@@ -208,8 +208,22 @@ impl<'a, M: Model> Tally<'a, M> {
         if self.judging == Judging::OneRun {
             return unmet;
         }
-        if plan.script.chaos.is_some() && totals.faults == 0 {
-            unmet.push("chaos injected no fault in any run".to_owned());
+        if plan.script.chaos.is_some() && !totals.load.has_chaos_struck {
+            let hint = if plan.script.duration.is_none() { "; give the scenario a `duration`" } else { "" };
+            unmet.push(format!("chaos injected no fault in any run{hint}"));
+        }
+        let has_crossed = totals.links.iter().any(|link| link.lag.count() + link.never_arrived > 0);
+        for (invariant, has_subject, lack) in [
+            (Invariant::NoStaleRead, totals.load.has_tried_read, "nothing was read"),
+            (Invariant::SingleLeader, totals.writes.attempted > 0, "nothing was written"),
+            (Invariant::SitesConverge, has_crossed, "no write was due to cross a link"),
+            (Invariant::MaxLag, has_crossed, "no write was due to cross a link"),
+        ] {
+            let is_asked_for = plan.checks.also.contains(&invariant)
+                || (invariant == Invariant::MaxLag && plan.checks.max_lag.is_some());
+            if is_asked_for && !has_subject {
+                unmet.push(format!("`{invariant}` had nothing to judge: {lack} in any run"));
+            }
         }
         for moment in plan
             .checks

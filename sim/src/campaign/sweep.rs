@@ -64,13 +64,13 @@ impl SweepCell {
 }
 
 impl<M: Model> Scenario<M> {
-    /// Runs `seeds` and measures them as the cell for `values`. `tick` is called after each run.
+    /// Runs `seeds` and measures them as the cell for `values`. `tick` is called after each run, and can end it.
     pub fn measure(
         &self,
         values: Vec<String>,
         seeds: RangeInclusive<u64>,
         jobs: NonZeroUsize,
-        mut tick: impl FnMut(),
+        mut tick: impl FnMut() -> ControlFlow<()>,
     ) -> SweepCell {
         let mut tally = Tally::new(self, Judging::Campaign);
         let (mut failing, mut service, mut lag) = (0, ServiceMeasures::default(), Spread::default());
@@ -83,8 +83,7 @@ impl<M: Model> Scenario<M> {
                 failing += u64::from(!run.violations.is_empty());
                 run.service.iter().for_each(|measured| service.add(measured));
                 run.links.iter().for_each(|link| lag.add(&link.lag));
-                tick();
-                ControlFlow::<()>::Continue(())
+                tick()
             },
         );
         let summary = tally.finish(|_| String::new());

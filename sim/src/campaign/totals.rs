@@ -96,6 +96,8 @@ impl Totals {
         self.load.has_read |= other.load.has_read;
         self.load.has_written |= other.load.has_written;
         self.load.is_client_served |= other.load.is_client_served;
+        self.load.has_tried_read |= other.load.has_tried_read;
+        self.load.has_chaos_struck |= other.load.has_chaos_struck;
         self.steps_fired = self.steps_fired.max(other.steps_fired);
         self.scripts_cut_short += other.scripts_cut_short;
         add_counts(&mut self.moments, other.moments);

@@ -142,14 +142,25 @@ impl Table {
         self
     }
 
-    fn descend(&self, key: &str) -> Vec<Layer> {
-        let mut asked = self.reading.asked.borrow_mut();
+    fn children(&self, key: &str) -> Vec<Layer> {
         let layers = self.layers.iter().map(|layer| {
-            asked.entry(layer.path.clone()).or_default().insert(key.to_owned());
             let member = layer.item.iter().flat_map(|item| item.members()).find(|member| member.key == key);
             layer.child(key, member.map(|member| member.item.clone()))
         });
         layers.collect()
+    }
+
+    fn descend(&self, key: &str) -> Vec<Layer> {
+        let mut asked = self.reading.asked.borrow_mut();
+        for layer in &self.layers {
+            asked.entry(layer.path.clone()).or_default().insert(key.to_owned());
+        }
+        self.children(key)
+    }
+
+    /// Like [`Self::get`], but does not make the key valid.
+    pub(crate) fn peek(&self, key: &str) -> Option<Field> {
+        Field::new(key, self.children(key), &self.reading)
     }
 
     pub fn get(&self, key: &str) -> Option<Field> {

@@ -1,7 +1,7 @@
 //! `[[workloads]]` and `[chaos]`.
 
 use super::names::{read_own_site, site_missing};
-use super::{collections, read_tables};
+use super::{collections, read_tables, steps};
 use crate::input::{Field, Problem, Table};
 use crate::model::{Model, OperationSpec};
 use crate::operation::{Key, Particulars, Verb};
@@ -16,6 +16,14 @@ const CLIENTS_MAX: u64 = 100;
 /// Each workload's inserts must fit its share of the key space.
 const OPERATIONS_MAX: f64 = 20e6;
 
+/// How long the load goes on.
+#[derive(Clone, Copy)]
+struct Length {
+    stated: Option<Span>,
+    /// Without that, it lasts at least as long as the steps say that they wait.
+    scripted: Span,
+}
+
 /// Also adds the client nodes. Every site gets one at least, for steps and probes.
 pub(super) fn read_workloads(
     root: &Table,
@@ -27,9 +35,10 @@ pub(super) fn read_workloads(
         .read("duration", Field::duration_range)?
         .map(|range| range.max)
         .or((!has_steps).then_some(DEFAULT_DURATION));
+    let length = Length { stated: duration, scripted: steps::stated_length(root)? };
     let tables = read_tables(root, "workloads", WORKLOADS_MAX)?;
     let workloads =
-        tables.iter().map(|table| read_workload(table, tables.len(), duration, topology, model)).collect();
+        tables.iter().map(|table| read_workload(table, tables.len(), length, topology, model)).collect();
     for site in topology.site_ids() {
         if topology.site(site).clients.is_empty() {
             add_client(topology, site);
@@ -48,7 +57,7 @@ fn add_client(topology: &mut Topology, site: SiteId) -> NodeId {
 fn read_workload(
     table: &Table,
     workloads: usize,
-    duration: Option<Span>,
+    length: Length,
     topology: &mut Topology,
     model: &mut impl Model,
 ) -> Result<Workload, Problem> {
@@ -82,19 +91,19 @@ fn read_workload(
     let most = OPERATIONS_MAX.min(Workload::inserts_max(collection, workloads).into());
     let from = table.read("from", Field::duration_range)?.map_or(Span::ZERO, |range| range.min);
     let until = table.read("until", Field::duration_range)?.map(|range| range.max);
-    if let Some(end) = until.into_iter().chain(duration).min() {
-        if end <= from {
-            return Err(table.key_problem(
-                "from",
-                format!("this workload would never run: it starts at {from} and must end at {end}"),
-            ));
-        }
-        if rate * (end - from).as_secs_f64() > most {
-            let message = format!("this workload may issue at most {most} operations in a run");
-            return Err(table
-                .key_problem("rate", message)
-                .help("lower `rate` or `duration`, and run more seeds"));
-        }
+    if let Some(end) = until.into_iter().chain(length.stated).min().filter(|&end| end <= from) {
+        return Err(table.key_problem(
+            "from",
+            format!("this workload would never run: it starts at {from} and must end at {end}"),
+        ));
+    }
+    let end = until.or(length.stated).unwrap_or(length.scripted);
+    let end = length.stated.map_or(end, |stated| stated.min(end));
+    if rate * (end.as_secs_f64() - from.as_secs_f64()) > most {
+        let message = format!("this workload may issue at most {most} operations in a run");
+        return Err(table
+            .key_problem("rate", message)
+            .help("lower `rate` or `duration`, and run more seeds"));
     }
     Ok(Workload {
         particulars: Particulars { index, is_local, is_batched: batch > 1, ..Particulars::default() },
@@ -102,7 +111,7 @@ fn read_workload(
         collection,
         batch,
         clients: (0..clients).map(|_| add_client(topology, home)).collect(),
-        interval: Span::micros((1e6 / rate) as u64 * batch as u64),
+        interval_micros: 1e6 / rate * batch as f64,
         timeout: table.read("timeout", Field::period)?.unwrap_or(DEFAULT_TIMEOUT),
         retries: table.read("retries", |retries| retries.whole(0..=100))?.unwrap_or(0) as u8,
         from: table.read("from", Field::duration)?.unwrap_or_default(),

@@ -62,6 +62,19 @@ pub(super) fn read<M: Model>(root: &Table, topology: &Topology, model: &mut M) -
         .collect()
 }
 
+/// When the steps and their faults end, if each waits for as long as it says and takes no time.
+pub(super) fn stated_length(root: &Table) -> Result<Span, Problem> {
+    let (mut now, mut end) = (Span::ZERO, Span::ZERO);
+    for table in read_tables(root, "steps", STEPS_MAX)? {
+        let most = |key| {
+            table.peek(key).and_then(|span| span.duration_range().ok()).map_or(Span::ZERO, |span| span.max)
+        };
+        now = now.max(most("at")) + most("after");
+        end = end.max(now + most("for"));
+    }
+    Ok(end)
+}
+
 fn read_step<M: Model>(
     table: &Table,
     number: usize,

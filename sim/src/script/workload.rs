@@ -25,7 +25,7 @@ pub(crate) struct Workload {
     pub clients: Vec<NodeId>,
     pub batch: usize,
     /// The mean time between batches.
-    pub interval: Span,
+    pub interval_micros: f64,
     pub timeout: Span,
     pub retries: u8,
     pub from: Span,
@@ -52,12 +52,15 @@ pub(super) struct WorkloadRun {
     random: Random,
     last_insert: u32,
     thinning: u64,
+    /// The part of a microsecond that the last pause left over.
+    owed_micros: f64,
 }
 
 impl WorkloadRun {
     pub fn new(index: usize, all: &[Workload], seed: u64, thinning: u64) -> WorkloadRun {
         WorkloadRun {
             thinning,
+            owed_micros: 0.0,
             index: index as u8,
             random: Random::new(seed, Purpose::Workload, index as u64),
             last_insert: Workload::inserts_max(all[index].collection, all.len()) * index as u32,
@@ -65,7 +68,9 @@ impl WorkloadRun {
     }
 
     pub fn pause(&mut self, workload: &Workload) -> Span {
-        self.random.span(SpanRange::new(Span::ZERO, workload.interval * 2 * self.thinning))
+        let mean = self.owed_micros + workload.interval_micros * self.thinning as f64;
+        self.owed_micros = mean - (mean as u64) as f64;
+        self.random.span(SpanRange::new(Span::ZERO, Span::micros(mean as u64) * 2))
     }
 
     pub fn operate<M: Model>(&mut self, workload: &Workload, world: &mut World<M>) {

@@ -116,14 +116,16 @@ fn tables(value: Option<Value>) -> Vec<Table> {
 /// Rewrites `[check]` so that the file fails while `invariant` breaks, and can pass once it holds.
 fn hold_to(invariant: Invariant, keys: &mut Table) {
     let mut check = tables(keys.remove("check")).pop().unwrap_or_default();
-    check.retain(|key, _| key != "reach" && key != "min_acknowledged");
-    let is_other = |name: &Value| name.as_str().is_none_or(|name| !invariant.is_called(name));
+    // These, and other invariants in `also`, would fail a file that no longer has what they are about.
+    let is_lag = invariant == Invariant::MaxLag;
+    check.retain(|key, _| key != "reach" && key != "min_acknowledged" && (key != "max_lag" || is_lag));
     let mut excused =
         [elements(check.remove("expect_violation")), elements(check.remove("tolerate"))].concat();
-    let mut also = elements(check.remove("also"));
-    excused.retain(is_other);
-    also.retain(is_other);
-    also.extend((!invariant.is_on_by_default()).then(|| invariant.name().into()));
+    excused.retain(|name| {
+        name.as_str().is_none_or(|name| !invariant.is_called(name) && !Invariant::MaxLag.is_called(name))
+    });
+    check.remove("also");
+    let also = Vec::from_iter((!invariant.is_on_by_default()).then(|| Value::from(invariant.name())));
     let lists = [("also", also), ("tolerate", excused)].into_iter().filter(|(_, names)| !names.is_empty());
     check.extend(lists.map(|(key, names)| (key.to_owned(), names.into())));
     keys.extend((!check.is_empty()).then(|| ("check".to_owned(), check.into())));
