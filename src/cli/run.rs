@@ -43,7 +43,8 @@ impl Report {
         if let Some(folder) = &mut self.folder {
             let gravest = summary.violations.iter().min_by_key(|breach| breach.standing);
             let seed = gravest.map_or(summary.seeds.unwrap_or_default().0, |breach| breach.first_seed);
-            let (run, trace) = scenario.run_following(seed, scenario.run(seed).implicated_keys());
+            let keys = gravest.map(|_| scenario.run(seed).implicated_keys());
+            let (run, trace) = scenario.run_following(seed, keys.unwrap_or_default());
             folder.exhibits.push(Exhibit { seed, timeline: trace.timeline(&run.violations) });
         }
         if self.format == Format::Text {
