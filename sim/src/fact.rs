@@ -14,6 +14,7 @@ pub const MASTER: &str = "master";
 pub const BACKLOG: &str = "backlog";
 /// How far behind the node believes a link to be.
 pub const LAG: &str = "lag";
+/// The [`STATE`] of a replica that is in step and serving.
 pub const ACTIVE: &str = "active";
 
 /// A fact's value.

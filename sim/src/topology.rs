@@ -36,8 +36,14 @@ index_type!(
     /// A machine. It prints as `@3`, which traces replace with the node's name.
     NodeId(u16)
 );
-index_type!(SiteId(u8));
-index_type!(LinkId(u8));
+index_type!(
+    /// One cluster, by its place in [`Topology::sites`].
+    SiteId(u8)
+);
+index_type!(
+    /// One direction between two sites, by its place in [`Topology::links`].
+    LinkId(u8)
+);
 index_type!(
     /// A shard within its site. Indexes start at 0, printed numbers at 1.
     ShardId(u16)
