@@ -16,14 +16,6 @@ const CLIENTS_MAX: u64 = 100;
 /// Each workload's inserts must fit its share of the key space.
 const OPERATIONS_MAX: f64 = 20e6;
 
-/// How long the load goes on.
-#[derive(Clone, Copy)]
-struct Length {
-    stated: Option<Span>,
-    /// Without that, it lasts at least as long as the steps say that they wait.
-    scripted: Span,
-}
-
 /// Also adds the client nodes. Every site gets one at least, for steps and probes.
 pub(super) fn read_workloads(
     root: &Table,
@@ -35,10 +27,11 @@ pub(super) fn read_workloads(
         .read("duration", Field::duration_range)?
         .map(|range| range.max)
         .or((!has_steps).then_some(DEFAULT_DURATION));
-    let length = Length { stated: duration, scripted: steps::stated_length(root)? };
     let tables = read_tables(root, "workloads", WORKLOADS_MAX)?;
-    let workloads =
-        tables.iter().map(|table| read_workload(table, tables.len(), length, topology, model)).collect();
+    let workloads = tables
+        .iter()
+        .map(|table| read_workload(root, table, tables.len(), duration, topology, model))
+        .collect();
     for site in topology.site_ids() {
         if topology.site(site).clients.is_empty() {
             add_client(topology, site);
@@ -55,9 +48,10 @@ fn add_client(topology: &mut Topology, site: SiteId) -> NodeId {
 }
 
 fn read_workload(
+    root: &Table,
     table: &Table,
     workloads: usize,
-    length: Length,
+    duration: Option<Span>,
     topology: &mut Topology,
     model: &mut impl Model,
 ) -> Result<Workload, Problem> {
@@ -91,14 +85,16 @@ fn read_workload(
     let most = OPERATIONS_MAX.min(Workload::inserts_max(collection, workloads).into());
     let from = table.read("from", Field::duration_range)?.map_or(Span::ZERO, |range| range.min);
     let until = table.read("until", Field::duration_range)?.map(|range| range.max);
-    if let Some(end) = until.into_iter().chain(length.stated).min().filter(|&end| end <= from) {
-        return Err(table.key_problem(
-            "from",
-            format!("this workload would never run: it starts at {from} and must end at {end}"),
-        ));
-    }
-    let end = until.or(length.stated).unwrap_or(length.scripted);
-    let end = length.stated.map_or(end, |stated| stated.min(end));
+    let end = match until.into_iter().chain(duration).min() {
+        Some(end) if end <= from => {
+            return Err(table.key_problem(
+                "from",
+                format!("this workload would never run: it starts at {from} and must end at {end}"),
+            ));
+        }
+        Some(end) => end,
+        None => steps::stated_length(root)?,
+    };
     if rate * (end.as_secs_f64() - from.as_secs_f64()) > most {
         let message = format!("this workload may issue at most {most} operations in a run");
         return Err(table
